@@ -42,7 +42,7 @@ def search(
     """
     memory: Any = model.apply({"params": params}, batch, capacity, method="encode")
     problem_type: Any = model.apply({"params": params}, memory, method="classify")[1]
-    decoder, real = CachedDecoder(model, params, layers, memory), batch.history[:, 0] != PAD
+    decoder, real = CachedDecoder(model, params, layers, memory, capacity), batch.history[:, 0] != PAD
     if method == "beam":
         hypotheses = beam_search(decoder, real, count, rules, settings)
     else:

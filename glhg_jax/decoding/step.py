@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from glhg_jax.model.glhg import Glhg, Memory, Params
 from glhg_jax.model.layers import Heads, Hidden, Layer, attention, split_heads
+from glhg_jax.model.packing import Packing
 from glhg_jax.model.transformer import Transformer
 
 Cache = list[tuple[Heads, Heads]]
@@ -34,14 +35,18 @@ class CachedDecoder:
     The memory's keys and values are kept once a dialogue: its hypotheses are that dialogue's queries.
     """
 
-    def __init__(self, model: Glhg, params: Params, layers: list[Params], memory: Memory) -> None:
+    def __init__(
+        self, model: Glhg, params: Params, layers: list[Params], memory: Memory, capacity: int | None = None
+    ) -> None:
         shape = self._shape = model.architecture
         self._dtype, self._memory_mask, self._layers = model.dtype, memory.real[:, None], layers
         self._ends, self._layer = Transformer(shape, model.dtype), Layer(shape, True, model.dtype)
         self._variables = {
             "params": params["backbone"] | {"embedding": params["backbone"]["embedding"].astype(model.dtype)}
         }
-        self._memories = [self._apply(layer, memory.nodes, method="remember") for layer in layers]
+        packing = Packing.of(memory.real, capacity, model.mesh)
+        nodes = packing.pack(memory.nodes)
+        self._memories = [self._apply(layer, nodes, packing, method="remember") for layer in layers]
 
     def _apply(self, layer: Params, *args: Any, method: str | None = None) -> Any:
         # This transpose costs nothing: the compiler folds it into the product.

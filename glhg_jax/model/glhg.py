@@ -114,7 +114,8 @@ class Glhg(nn.Module):
         sequence, forced = jnp.concatenate([prefix, batch.target], 1), prefix.shape[1] - 1
         inputs, labels = sequence[:, :-1], sequence[:, 1:]
         packing = Packing.of((labels != PAD) & (batch.target[:, :1] != PAD), capacity.decoder, self.mesh)
-        logits = self.backbone.decode(inputs, memory.nodes, memory.real, packing, branch(seeds, 1))  # Equation 9.
+        # Equation 9. There are never more nodes than the encoder had tokens.
+        logits = self.backbone.decode(inputs, memory.nodes, memory.real, packing, capacity.encoder, branch(seeds, 1))
         token_nll = packing.unpack(_nll(logits, packing.pack(labels)))[:, forced:]
         problem_logits, problem_type = self.classify(memory)
         problem_nll = _nll(problem_logits, batch.problem_type) if self.has_problem_head else 0.0

@@ -10,8 +10,9 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float
 
 from glhg_jax.model.architecture import Architecture
-from glhg_jax.model.linear import Dense, initial_weights
+from glhg_jax.model.linear import Dense, initial_weights, product
 from glhg_jax.model.noise import Seeds, branch, dropout
+from glhg_jax.model.packing import Packing
 
 Heads = Float[Array, "batch heads length head_width"]
 Hidden = Float[Array, "rows slots width"]
@@ -34,11 +35,11 @@ def attention(
     rate: float = 0.0,
     seeds: Seeds = None,
 ) -> Float[Array, "batch queries width"]:
-    scores = jnp.einsum("bhqd,bhkd->bhqk", query * query.shape[-1] ** -0.5, key, preferred_element_type=jnp.float32)
+    scores = product(query * query.shape[-1] ** -0.5, key, jnp.float32, transpose=True)
     scores += jnp.where(visible, 0.0, MASKED)[:, None]
     weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
     # Dividing after the product touches far fewer numbers than normalising the weights.
-    mixed = jnp.einsum("bhqk,bhkd->bhqd", dropout(weights, rate, seeds).astype(value.dtype), value)
+    mixed = product(dropout(weights, rate, seeds).astype(value.dtype), value)
     mixed = (mixed / weights.sum(-1, keepdims=True)).astype(value.dtype)
     return mixed.swapaxes(1, 2).reshape(query.shape[0], query.shape[2], -1)
 
@@ -67,9 +68,9 @@ class Layer(nn.Module):
         self.ffn_in = dense(shape.decoder_hidden if self.decoder else shape.encoder_hidden)
         self.ffn_out, self.ffn_norm = dense(shape.width), Norm()
 
-    def remember(self, memory: Float[Array, "batch nodes width"]) -> list[Heads]:
-        """Cross-attention's keys and values."""
-        return split_heads(self.cross_kv(memory), self.architecture.decoder_heads, 2)
+    def remember(self, memory: Hidden, packing: Packing) -> list[Heads]:
+        """Cross-attention's keys and values, from the packed memory."""
+        return split_heads(packing.unpack(self.cross_kv(memory)), self.architecture.decoder_heads, 2)
 
     def __call__(
         self,

@@ -2,61 +2,61 @@
 
 import math
 from functools import partial
-from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 initial_weights = nn.initializers.normal(0.02)
 _LANES = 16
 
 
-def _transposed_product(a: Float[Array, "... m"], b: Float[Array, "... n"]) -> Float[Array, "m n"]:
-    """a.T @ b. Left to itself, XLA folds the transpose into a product that its fast CPU kernels do not take."""
-    if a.shape[-1] > b.shape[-1]:
-        return jax.lax.optimization_barrier(_transposed_product(b, a)).T
-    return jax.lax.optimization_barrier(a.reshape(-1, a.shape[-1]).T) @ b.reshape(-1, b.shape[-1])
+def _transposed(x: Float[Array, "... m n"]) -> Float[Array, "... n m"]:
+    """In a branch that is always taken, because XLA moves nothing across one.
+
+    A transpose that it folds into a product loses the fast kernels, and one that it fuses with a copy is not tiled.
+    """
+    always = jax.lax.optimization_barrier(True)
+    return jax.lax.cond(always, jnp.matrix_transpose, lambda x: jnp.zeros_like(x.mT), x)
 
 
-@jax.custom_vjp
-def _product(x: Float[Array, "... m"], kernel: Float[Array, "m n"]) -> Float[Array, "... n"]:
-    return x @ kernel
+def _summed_over_rows(a: Float[Array, "... rows m"], b: Float[Array, "... rows n"]) -> Float[Array, "... m n"]:
+    """a.T @ b, transposing the narrower of the two."""
+    return _transposed(_transposed(b) @ a) if a.shape[-1] > b.shape[-1] else _transposed(a) @ b
 
 
-_product.defvjp(
-    lambda x, kernel: (x @ kernel, (x, kernel)),
-    lambda inputs, gradient: (gradient @ inputs[1].T, _transposed_product(inputs[0], gradient)),
-)
+@partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _product(a: Array, b: Array, transpose: bool) -> Array:
+    return a @ (b.mT if transpose else b)
 
 
-def _on_cpu(x: Array) -> bool:
-    return jax.default_backend() == "cpu" and x.dtype == jnp.float32
+def _gradients(transpose: bool, inputs: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
+    a, b = inputs
+    rows = [x.reshape(*b.shape[:-2], -1, x.shape[-1]) for x in ((gradient, a) if transpose else (a, gradient))]
+    return _product(gradient, b, not transpose), _summed_over_rows(*rows)
 
 
-def _is_narrow(x: Float[Array, "... width"]) -> bool:
-    return _on_cpu(x) and jax.device_count() == 1 and math.prod(x.shape[:-1]) <= 4 * _LANES
+_product.defvjp(lambda a, b, transpose: (_product(a, b, transpose), (a, b)), _gradients)
 
 
-def _narrow_product(x: Float[Array, "... m"], kernel: Float[Array, "m n"]) -> Float[Array, "... n"]:
+def _narrow_product(x: Float[Array, "... m"], weights: Float[Array, "n m"]) -> Float[Array, "... n"]:
     """The CPU kernels repack their right operand in every call. For a few rows that must not be the weights."""
     rows = x.reshape(-1, x.shape[-1])
     columns = jax.lax.optimization_barrier(jnp.pad(rows, ((0, -len(rows) % _LANES if len(rows) > 1 else 0), (0, 0))).T)
-    return jax.lax.optimization_barrier(kernel.T @ columns).T[: len(rows)].reshape(*x.shape[:-1], -1)
+    return jax.lax.optimization_barrier(weights @ columns).T[: len(rows)].reshape(*x.shape[:-1], -1)
 
 
-def _dot_general(x: Array, kernel: Array, *_: Any, **__: Any) -> Array:
-    return _narrow_product(x, kernel) if _is_narrow(x) else _product(x, kernel) if _on_cpu(x) else x @ kernel
+def product(
+    a: Float[Array, "... rows m"], b: Array, dtype: DTypeLike | None = None, *, transpose: bool = False
+) -> Float[Array, "... rows n"]:
+    """a @ b, or with `transpose` a @ b.T, as `dtype`. `b` is one matrix, or one for each of `a`'s."""
+    if jax.default_backend() != "cpu" or a.dtype != jnp.float32:
+        return jnp.matmul(a, b.mT if transpose else b, preferred_element_type=dtype)
+    if b.ndim == 2 and jax.device_count() == 1 and math.prod(a.shape[:-1]) <= 4 * _LANES:
+        return _narrow_product(a, b if transpose else b.T)
+    return _product(a, b, transpose)
 
 
-Dense = partial(nn.Dense, dot_general=_dot_general)
-
-
-def vocabulary_product(
-    x: Float[Array, "... width"], embedding: Float[Array, "vocab width"]
-) -> Float[Array, "... vocab"]:
-    """In float32, whatever the inputs' precision."""
-    return (
-        _dot_general(x, embedding.T) if _on_cpu(x) else jnp.matmul(x, embedding.T, preferred_element_type=jnp.float32)
-    )
+Dense = partial(nn.Dense, dot_general=lambda x, kernel, *_, **__: product(x, kernel))

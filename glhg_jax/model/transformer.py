@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, Int
 from glhg_jax.model.architecture import Architecture
 from glhg_jax.model.batch import PAD
 from glhg_jax.model.layers import Hidden, Layer, Norm, attention, split_heads
-from glhg_jax.model.linear import initial_weights, vocabulary_product
+from glhg_jax.model.linear import initial_weights, product
 from glhg_jax.model.noise import Seeds, branch, dropout, mix
 from glhg_jax.model.packing import Packing, by_rows
 
@@ -108,11 +108,13 @@ class Transformer(nn.Module):
         memory: Float[Array, "batch nodes width"],
         memory_mask: Bool[Array, "batch nodes"],
         packing: Packing,
+        memory_capacity: int | None = None,
         seeds: Seeds = None,
     ) -> Float[Array, "rows slots vocab"]:
         """The packed next-token logits under teacher forcing."""
         heads, rate = self.architecture.decoder_heads, self.architecture.attention_dropout
-        causal, memory = jnp.tri(tokens.shape[1], dtype=bool)[None], memory.astype(self.dtype)
+        nodes = Packing.of(memory_mask, memory_capacity, self.mesh)
+        causal, memory = jnp.tri(tokens.shape[1], dtype=bool)[None], nodes.pack(memory.astype(self.dtype))
 
         def call(layer: Layer, x: Hidden, token_seeds: Seeds, seeds: Seeds) -> Hidden:
             def attend(fused: Hidden) -> Hidden:
@@ -120,7 +122,7 @@ class Transformer(nn.Module):
                 return packing.pack(attention(query, key, value, causal, rate, branch(seeds, 0)))
 
             def recall(projected: Hidden) -> Hidden:
-                (query,), (key, value) = split_heads(packing.unpack(projected), heads), layer.remember(memory)
+                (query,), (key, value) = split_heads(packing.unpack(projected), heads), layer.remember(memory, nodes)
                 return packing.pack(attention(query, key, value, memory_mask[:, None], rate, branch(seeds, 1)))
 
             return layer(x, attend, recall, token_seeds)
@@ -138,4 +140,4 @@ class Transformer(nn.Module):
 
     def _logits(self, x: Hidden) -> Float[Array, "rows slots vocab"]:
         x, embedding = x.astype(self.dtype), self.embedding.astype(self.dtype)
-        return vocabulary_product(x, embedding) + self.logits_bias
+        return product(x, embedding, jnp.float32, transpose=True) + self.logits_bias

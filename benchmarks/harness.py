@@ -15,6 +15,7 @@ from glhg_jax.config import Config
 from glhg_jax.hub import Repository
 
 HERE = Path(__file__).parent
+STEP_SETTINGS = {"data.situation_length": 48}  # The peer's length.
 _RANDOM_WEIGHTS = """
 import sys, transformers
 config = transformers.AutoConfig.from_pretrained(sys.argv[1])

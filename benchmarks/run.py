@@ -14,7 +14,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from harness import HERE, add_input_flags, random_backbone, run_python
+from harness import HERE, STEP_SETTINGS, add_input_flags, random_backbone, run_python
 
 from glhg_jax.files import locate
 from glhg_jax.training.run_files import read_rows
@@ -56,7 +56,7 @@ def time_replies(workdir: str, source: str, name: str, rounds: int) -> None:
 def our_training(args: argparse.Namespace, workdir: Path, size: str, gpu: bool) -> tuple[float, float]:
     """The median time between logged rows, so the input pipeline counts. The last row also waits for validation."""
     every = 20 if gpu else 1
-    settings = {"data.source": args.source, "model.backbone": args.backbone, "data.situation_length": 48}
+    settings = {"data.source": args.source, "model.backbone": args.backbone} | STEP_SETTINGS
     settings |= {"train.batch_size": size, "train.steps": every * (args.rounds + 4), "train.log_every": every}
     settings |= {"train.eval_examples": 1, "train.validate_every": 10**6, "train.test": False}
     flags = [f"--config.{key}={value}" for key, value in settings.items()]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from glhg_jax import cli
 
-_VERBS = ("train", "evaluate", "generate", "chat", "serve", "export", "compare", "human", "rerank")
+_VERBS = ("train", "evaluate", "generate", "chat", "serve", "export", "compare", "grid", "sweep", "human", "rerank")
 _PACKAGES = ("intentions", "causality")
 
 

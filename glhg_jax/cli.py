@@ -12,6 +12,7 @@ from typing import NoReturn
 from tqdm import tqdm
 
 from glhg_jax.errors import UserError
+from glhg_jax.files import locate
 
 
 class Parser(argparse.ArgumentParser):
@@ -20,6 +21,11 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message} (see --help)")
+
+
+def refuse_overwriting(parser: Parser, args: argparse.Namespace) -> None:
+    if args.output and locate(args.output) == locate(args.input):
+        parser.error("--output would overwrite --input")
 
 
 class _AboveProgressBars(logging.Handler):

@@ -8,9 +8,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from glhg_jax.errors import UserError, require
-from glhg_jax.selection.config import SelectionConfig
+from glhg_jax.selection.config import SPACY_MODEL, SelectionConfig
 
 MAX_CANDIDATES = 64
+# The settings that may name a file, each with the word that has a meaning of its own there.
+PATH_SETTINGS = {
+    "data.source": "sample",
+    "model.backbone": "scratch",
+    "intentions.table": "esconv",
+    "select.spacy_model": SPACY_MODEL,
+    **dict.fromkeys(("scratch.tokenizer", "train.init_from", "intentions.model", "select.reranker"), ""),
+}
 
 
 def _at_least(lowest: int, section: str, config: object, *names: str) -> None:

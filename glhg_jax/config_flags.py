@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 
 from glhg_jax.cli import Parser
 from glhg_jax.config import Config, flatten
+from glhg_jax.data.dialogue import SPLITS
 from glhg_jax.errors import UserError, first_line, require
 
 _PREFIX = "--config."
@@ -32,6 +33,20 @@ def read_config(path: str) -> Config:
     except Exception as error:
         raise UserError(f"{path}: get_config() failed with {type(error).__name__}: {first_line(error)}") from error
     return Config().updated(flatten(settings))
+
+
+def add_config_flag(parser: Parser) -> None:
+    parser.add_argument("--config", required=True, metavar="FILE", help="a config file, or the name of a built-in one")
+
+
+def add_split_flag(parser: Parser, default: str) -> None:
+    parser.add_argument(
+        "--split", default=default, choices=SPLITS, type=lambda name: "validation" if name == "valid" else name
+    )
+
+
+def add_limit_flag(parser: Parser) -> None:
+    parser.add_argument("--limit", default=0, type=int, metavar="N", help="score a fixed sample of N examples")
 
 
 def add_selection_flags(parser: Parser) -> None:

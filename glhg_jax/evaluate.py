@@ -4,7 +4,6 @@ import json
 from collections.abc import Sequence
 
 from glhg_jax import cli, config_flags
-from glhg_jax.data.dialogue import SPLITS
 
 
 def main(argv: Sequence[str]) -> None:
@@ -12,10 +11,8 @@ def main(argv: Sequence[str]) -> None:
     subject = parser.add_mutually_exclusive_group(required=True)
     subject.add_argument("--workdir", metavar="DIR", help="a run directory or an export")
     subject.add_argument("--generations", metavar="FILE", help='JSON records of "reply" and "reference"')
-    parser.add_argument(
-        "--split", default="test", choices=SPLITS, type=lambda name: "validation" if name == "valid" else name
-    )
-    parser.add_argument("--limit", default=0, type=int, metavar="N", help="score a fixed sample of N examples")
+    config_flags.add_split_flag(parser, "test")
+    config_flags.add_limit_flag(parser)
     parser.add_argument("--output", metavar="FILE", help="also write the replies, as JSON Lines")
     config_flags.add_selection_flags(parser)
     args, overrides = config_flags.parse(parser, argv)

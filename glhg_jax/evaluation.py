@@ -1,5 +1,7 @@
 """A trained model's replies and metrics on a split of a corpus."""
 
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from glhg_jax.data.corpus import corpus_digest, load_corpus
@@ -8,7 +10,8 @@ from glhg_jax.errors import require
 from glhg_jax.intentions.source import coverage
 from glhg_jax.metrics.generations import generation_metrics, parse_generation
 from glhg_jax.metrics.likelihood import likelihood_metrics
-from glhg_jax.supporter import Supporter
+from glhg_jax.selection.selector import Selector
+from glhg_jax.supporter import Reply, Supporter
 
 Row = dict[str, Any]
 _TURNS_KEPT = 6  # Enough for a rater or a re-ranker.
@@ -30,29 +33,53 @@ def _texts(point: Context) -> tuple[list[str], str]:
     return [turn.text for turn in point.history], point.target.text if point.target else ""
 
 
+@dataclass(frozen=True)
+class Examples:
+    """The supporter's turns that are scored: a whole split, or a fixed sample of it."""
+
+    corpus: Corpus
+    split: str
+    points: list[Context]
+
+    @classmethod
+    def of(cls, corpus: Corpus, split: str, limit: int, stand_in_words: int) -> "Examples":
+        points = fixed_sample(targets(corpus[split], stand_in_words), limit)
+        require(points, f"the {split} split has no supporter turn to score")
+        return cls(corpus, split, points)
+
+    def rows(self, outputs: Iterable[Row]) -> list[Row]:
+        """Each output with its place in the split and what the corpus has there."""
+        numbers = {id(dialogue): number for number, dialogue in enumerate(self.corpus[self.split])}
+        return [
+            {"sample_id": numbers[id(point.dialogue)], "turn": point.end, "reference": _texts(point)[1]}
+            | output
+            | {"true_problem_type": point.dialogue.problem_type}
+            | history_fields(point.history[-_TURNS_KEPT:])
+            for point, output in zip(self.points, outputs, strict=True)
+        ]
+
+    def text_metrics(self, rows: Sequence[Row]) -> Row:
+        return generation_metrics([parse_generation(row, self.split) for row in rows])
+
+    def selection_metrics(self, selector: Selector, replies: Sequence[Reply]) -> Row:
+        histories, references = zip(*map(_texts, self.points), strict=True)
+        background = list(map(_texts, targets(self.corpus["train"], 0)))
+        texts, selections = [reply.text for reply in replies], [reply.selection for reply in replies]
+        return selector.metrics(histories, texts, references, selections, background)
+
+
 def evaluate(supporter: Supporter, corpus: Corpus, split: str, limit: int = 0) -> tuple[Row, list[Row]]:
     """The metrics, and a row for each example, from which `evaluate --generations` gets the same text metrics."""
     config, predictor = supporter.config, supporter.predictor
-    points = fixed_sample(targets(corpus[split], config.data.stand_in_words), limit)
-    require(points, f"the {split} split has no supporter turn to score")
-    replies = supporter.respond(points)
-    intentions = [reply.intention for reply in replies]
-    likelihood, losses = likelihood_metrics(predictor, predictor.manifest.encoder()(points, intentions))
-    numbers = {id(dialogue): number for number, dialogue in enumerate(corpus[split])}
-    histories, references = zip(*map(_texts, points), strict=True)
-    rows = [
-        {"sample_id": numbers[id(point.dialogue)], "turn": point.end, "reference": reference}
-        | reply.as_row()
-        | {"true_problem_type": point.dialogue.problem_type}
-        | history_fields(point.history[-_TURNS_KEPT:])
-        | loss
-        for point, reference, reply, loss in zip(points, references, replies, losses, strict=True)
-    ]
-    metrics = generation_metrics([parse_generation(row, split) for row in rows]) | likelihood
+    examples = Examples.of(corpus, split, limit, config.data.stand_in_words)
+    intentions, batch = supporter.inputs(examples.points)
+    generated, scores = predictor.generate_and_score(batch)
+    replies = supporter.choose(examples.points, intentions, generated)
+    likelihood, losses = likelihood_metrics(predictor.manifest, batch, scores)
+    rows = examples.rows(reply.as_row() | loss for reply, loss in zip(replies, losses, strict=True))
+    metrics = examples.text_metrics(rows) | likelihood
     if config.model.use_intention:
-        metrics["intention_coverage"] = coverage(points, intentions)
+        metrics["intention_coverage"] = coverage(examples.points, intentions)
     if config.select.needs_candidates or config.select.reranker:
-        background = list(map(_texts, targets(corpus["train"], 0)))
-        texts, selections = [reply.text for reply in replies], [reply.selection for reply in replies]
-        metrics |= supporter.selector.metrics(histories, texts, references, selections, background)
+        metrics |= examples.selection_metrics(supporter.selector, replies)
     return metrics, rows

@@ -15,8 +15,8 @@ from glhg_jax.training.run_directory import RunDirectory
 from glhg_jax.training.run_files import TEST_METRICS, TEST_REPLIES
 
 
-def run_experiment(config: Config, workdir: PathLike) -> dict[str, Any] | None:
-    """The test metrics, or None with `train.test` off."""
+def run_experiment(config: Config, workdir: PathLike, test_examples: int | None = None) -> dict[str, Any] | None:
+    """The test metrics, or None with `train.test` off. `test_examples` takes the place of `train.eval_examples`."""
     Selector(config.select)  # A mistyped re-ranker should show now, and not after training.
     corpus = load_corpus(config.data.source)
     with contextlib.closing(RunDirectory(workdir)) as run:
@@ -26,9 +26,8 @@ def run_experiment(config: Config, workdir: PathLike) -> dict[str, Any] | None:
         current = {
             key: value for key, value in config.flat().items() if key.startswith(("mesh.", "decode.", "select."))
         }
-        metrics, rows = evaluate(
-            Supporter.load(run.path, current, cache=True), corpus, "test", config.train.eval_examples
-        )
+        limit = config.train.eval_examples if test_examples is None else test_examples
+        metrics, rows = evaluate(Supporter.load(run.path, current, cache=True), corpus, "test", limit)
         on_leader(lambda: write_bytes(run.path / TEST_REPLIES, json_lines(rows)))
         on_leader(lambda: write_json(run.path / TEST_METRICS, metrics))
     return metrics

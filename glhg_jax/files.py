@@ -90,6 +90,16 @@ def text_field(record: Mapping[str, Any], where: str, *names: str, required: boo
     return ""
 
 
+def number_field(record: Mapping[str, Any], where: str, name: str) -> float | None:
+    """None where the field is absent or null."""
+    if (value := record.get(name)) is None:
+        return None
+    try:
+        return float(str(value))
+    except ValueError:
+        raise UserError(f'{where}: "{name}" must be a number') from None
+
+
 def read_versioned(path: PathLike, kind: str, version: int) -> dict[str, Any]:
     """A JSON file that this package wrote, refused if it is another kind of file or from a later release."""
     record = read_records(path)[0][1]

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from glhg_jax import cli, config_flags
 from glhg_jax.data.dialogue import history_fields
 from glhg_jax.data.readers import read_dialogues
-from glhg_jax.files import locate
 
 
 def main(argv: Sequence[str]) -> None:
@@ -15,8 +14,7 @@ def main(argv: Sequence[str]) -> None:
     parser.add_argument("--output", metavar="FILE", help="by default the replies go to stdout")
     config_flags.add_selection_flags(parser)
     args, overrides = config_flags.parse(parser, argv)
-    if args.output and locate(args.output) == locate(args.input):
-        parser.error("--output would overwrite --input")
+    cli.refuse_overwriting(parser, args)
     dialogues = read_dialogues(args.input)
     from glhg_jax import runtime
     from glhg_jax.supporter import Supporter

@@ -4,19 +4,19 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import numpy as np
 from jax.sharding import Mesh
 
 from glhg_jax.candidates import Candidate
-from glhg_jax.data.batches import capacity_for, plan_epoch, token_loads
+from glhg_jax.data.batches import Loads, Plan, capacity_for, plan_epoch, token_loads
 from glhg_jax.decoding.rules import Settings
-from glhg_jax.decoding.search import search
+from glhg_jax.decoding.search import Found, search
 from glhg_jax.decoding.step import decoder_layers
 from glhg_jax.manifest import Manifest
-from glhg_jax.model.batch import PAD, Batch, Capacity
+from glhg_jax.model.batch import PAD, PADDED, Batch, Capacity
 from glhg_jax.model.glhg import Glhg, Params, Scores
 from glhg_jax.progress import progress_bar
 from glhg_jax.training.mesh import feed, replicated
@@ -26,6 +26,9 @@ _SAMPLES_FOR_SELECTION = 20
 _HYPOTHESES_PER_DEVICE = 320
 # Packing compiles for the data's own lengths, which only a long job repays.
 _BATCHES_TO_PACK = 8
+_SPARE_CAPACITY = 0.02
+# Below this many samples a CPU's step is bound by reading the weights, and dropping the finished ones gains nothing.
+_NARROWEST_LOOP = 32
 
 
 class Generated(NamedTuple):
@@ -51,8 +54,9 @@ class Predictor:
     manifest: Manifest
     params: Params
     mesh: Mesh
-    # Filled at the first `generate`, and shared by the copies that `with_manifest` makes.
+    # Filled when first needed, and shared by the copies that `with_manifest` makes.
     _layers: list[Params] = field(default_factory=list, repr=False)
+    _capacities: dict[tuple[str, int], Capacity] = field(default_factory=dict, repr=False)
 
     def with_manifest(self, **changes: Any) -> "Predictor":
         """The same weights under other decoding settings, or another forced prefix."""
@@ -72,12 +76,21 @@ class Predictor:
         return decode.beams if decode.method == "beam" else samples
 
     def generate(self, examples: Batch) -> list[Generated]:
+        return self._generated(self._search(examples, score=False))
+
+    def generate_and_score(self, examples: Batch) -> tuple[list[Generated], Scores]:
+        """Encodes each example once for both."""
+        found = self._search(examples, score=True)
+        return self._generated(found), cast(Scores, found.scores)
+
+    def _search(self, examples: Batch, *, score: bool) -> Found:
         manifest, decode, count = self.manifest, self.manifest.config.decode, self.candidate_count
         static = {
             "model": manifest.model(self.mesh),
             "rules": manifest.rules(),
             "method": decode.method,
             "count": count,
+            "score": score,
         }
         layers = self._decoder_layers()
         settings = Settings(
@@ -87,11 +100,17 @@ class Predictor:
         )
 
         def run(batch: Batch, capacity: Capacity) -> Any:
-            return _compiled(search, self.mesh, capacity=capacity.encoder, **static)(
+            samples = len(batch.row) // self.mesh.size * count
+            shrinks = decode.method == "sample" and jax.default_backend() == "cpu"
+            halvings = max(0, (samples // _NARROWEST_LOOP).bit_length() - 1) if shrinks else 0
+            return _compiled(search, self.mesh, capacity=capacity, halvings=halvings, **static)(
                 self.params, layers, batch, settings
             )
 
-        (tokens, log_probs), problems, attention = self._map("generate", run, examples, self._rows_per_device(count))
+        return self._map("generate and score" if score else "generate", run, examples, self._rows_per_device(count))
+
+    def _generated(self, found: Found) -> list[Generated]:
+        (tokens, log_probs), problems, attention, _ = found
         return [
             Generated(
                 [
@@ -99,8 +118,8 @@ class Predictor:
                     for pair in zip(tokens[row], log_probs[row], strict=True)
                     if pair[1] != -np.inf
                 ],
-                "" if problems[row] == PAD else manifest.problem_types[problems[row]],
-                None if attention is None else attention[row, :, 1:-1],
+                "" if problems[row] == PAD else self.manifest.problem_types[problems[row]],
+                None if attention is None else np.asarray(attention[row, :, 1:-1]),
             )
             for row in range(len(tokens))
         ]
@@ -117,6 +136,14 @@ class Predictor:
     def _rows_per_device(self, hypotheses: int) -> int:
         return max(1, min(self.manifest.config.mesh.eval_batch_size, _HYPOTHESES_PER_DEVICE // hypotheses))
 
+    def _capacity(self, name: str, loads: Loads, plan: Plan, rows: int) -> Capacity:
+        """The first long job sets it, with a little to spare. One that needs more runs padded, not recompiled."""
+        if len(plan) < _BATCHES_TO_PACK:
+            return PADDED
+        roomy = capacity_for(loads * (1 + _SPARE_CAPACITY), [plan], rows, 2 * rows)
+        capacity = self._capacities.setdefault((name, rows), roomy)
+        return capacity if np.all(np.array(capacity_for(loads, [plan], rows, 1)) <= capacity) else PADDED
+
     def _map(self, name: str, run: Callable[[Batch, Capacity], Any], examples: Batch, most_rows: int) -> Any:
         """Runs fixed-shape batches, and returns the real rows' results in the examples' order."""
         count = len(examples.row)
@@ -124,7 +151,7 @@ class Predictor:
         rows = min(most_rows, 4 ** math.ceil(math.log2(math.ceil(count / self.mesh.size)) / 2))
         loads = token_loads(examples, len(self.manifest.architecture.prefix))
         plan = plan_epoch(loads, rows * self.mesh.size, (0,))
-        capacity = capacity_for(loads, [plan], rows, 4 * rows) if len(plan) >= _BATCHES_TO_PACK else Capacity()
+        capacity = self._capacity(name, loads, plan, rows)
         results: list[Any] = []
         with progress_bar(name, len(plan), "batch") as bar:
             for batch_rows in plan:

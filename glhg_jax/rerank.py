@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from glhg_jax import cli, config_flags, runtime
 from glhg_jax.config import Config
-from glhg_jax.files import locate
 from glhg_jax.selection.nbest import read_nbest, rerank
 from glhg_jax.selection.selector import Selector
 
@@ -15,8 +14,7 @@ def main(argv: Sequence[str]) -> None:
     parser.add_argument("--output", metavar="FILE", help="by default the rows go to stdout")
     config_flags.add_selection_flags(parser)
     args, overrides = config_flags.parse(parser, argv)
-    if args.output and locate(args.output) == locate(args.input):
-        parser.error("--output would overwrite --input")
+    cli.refuse_overwriting(parser, args)
     if not all(key.startswith("select.") for key in overrides):
         parser.error("only --config.select settings apply to rerank")
     config = Config().updated({"select.method": "kernel"} | overrides).select

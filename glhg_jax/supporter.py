@@ -15,8 +15,8 @@ from glhg_jax.errors import UserError, require
 from glhg_jax.files import PathLike, fold_keys, locate
 from glhg_jax.intentions.source import IntentionSource
 from glhg_jax.intentions.table import BUILT_IN, TABLE_FILE, read_table
-from glhg_jax.model.batch import PAD
-from glhg_jax.predictor import Predictor
+from glhg_jax.model.batch import PAD, Batch
+from glhg_jax.predictor import Generated, Predictor
 from glhg_jax.runtime import use_compilation_cache
 from glhg_jax.saved import load_predictor, read_manifest
 from glhg_jax.selection.selector import Selection, Selector
@@ -46,10 +46,7 @@ class Reply:
     attention: tuple[Word, ...] = ()
 
     def scored_candidates(self) -> list[dict[str, Any]]:
-        return [
-            asdict(candidate) | {"score": score, "link": link and asdict(link)}
-            for candidate, score, link in zip(self.candidates, self.selection.scores, self.selection.links, strict=True)
-        ]
+        return self.selection.attached_to(map(asdict, self.candidates))
 
     def as_row(self) -> dict[str, Any]:
         """The fields that the commands write."""
@@ -113,8 +110,15 @@ class Supporter:
 
     def with_decoding(self, **settings: Any) -> "Supporter":
         """The same weights under other `decode.*` settings, as in `with_decoding(seed=1)`."""
-        config = self.config.updated({f"decode.{name}": value for name, value in settings.items()})
-        return Supporter(self.predictor.with_manifest(config=config), self.intentions, self.selector)
+        return self.with_settings({f"decode.{name}": value for name, value in settings.items()})
+
+    def with_settings(self, overrides: Mapping[str, Any]) -> "Supporter":
+        """The same weights under other `decode.*` and `select.*` settings, by their config keys."""
+        config = self.config.updated(overrides)
+        for key in overrides:
+            require(key.startswith(("decode.", "select.")), f"{key} is not a decode.* or select.* setting")
+        selector = self.selector if config.select == self.config.select else Selector(config.select)
+        return Supporter(self.predictor.with_manifest(config=config), self.intentions, selector)
 
     def reply(self, conversation: Conversation, situation: str = "", *, explain: bool = False) -> Reply:
         """The supporter's next turn. With `explain` it carries the graph's attention to the history's words."""
@@ -132,23 +136,31 @@ class Supporter:
         """What the supporter says at each of these points of their dialogues."""
         if not points:
             return []
-        manifest, intentions = self.predictor.manifest, self.intentions(points)
-        examples = manifest.encoder()(points, intentions)
-        generated, recent = self.predictor.generate(examples), self.config.select.history_turns
-        histories = [[turn.text for turn in point.history[-recent:]] for point in points]
+        intentions, examples = self.inputs(points)
+        generated = self.predictor.generate(examples)
+        replies = self.choose(points, intentions, generated)
+        if not explain:
+            return replies
+        return [
+            dataclasses.replace(reply, attention=_words(self.predictor.manifest.tokenizer, history, item.attention))
+            for reply, item, history in zip(replies, generated, examples.history, strict=True)
+        ]
+
+    def inputs(self, points: Sequence[Context]) -> tuple[list[str], Batch]:
+        """Each point's intention, and what the model takes."""
+        intentions = self.intentions(points)
+        return intentions, self.predictor.manifest.encoder()(points, intentions)
+
+    def choose(
+        self, points: Sequence[Context], intentions: Sequence[str], generated: Sequence[Generated]
+    ) -> list[Reply]:
+        histories = [[turn.text for turn in point.history[-self.config.select.history_turns :]] for point in points]
         selections = self.selector.select(histories, [item.candidates for item in generated])
         return [
             Reply(
-                text=item.candidates[selection.index].text,
-                intention=intention,
-                problem_type=item.problem_type,
-                candidates=tuple(item.candidates),
-                selection=selection,
-                attention=_words(manifest.tokenizer, history, item.attention) if explain else (),
+                item.candidates[selection.index].text, intention, item.problem_type, tuple(item.candidates), selection
             )
-            for item, selection, intention, history in zip(
-                generated, selections, intentions, examples.history, strict=True
-            )
+            for item, selection, intention in zip(generated, selections, intentions, strict=True)
         ]
 
     def warm_up(self, most: int = 1) -> None:

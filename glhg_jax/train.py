@@ -8,7 +8,7 @@ from glhg_jax import cli, config_flags
 
 def main(argv: Sequence[str]) -> None:
     parser = cli.Parser(prog="glhg train", description=__doc__)
-    parser.add_argument("--config", required=True, metavar="FILE", help="a config file, or the name of a built-in one")
+    config_flags.add_config_flag(parser)
     parser.add_argument("--workdir", metavar="DIR", help="the run directory; by default runs/<config name>")
     config_flags.add_selection_flags(parser)
     args, overrides = config_flags.parse(parser, argv)

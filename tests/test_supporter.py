@@ -40,6 +40,16 @@ def test_nothing_compiles_after_warm_up(supporter, monkeypatch):
     assert predictor._compiled.cache_info().currsize == programs
 
 
+def test_long_jobs_compile_once_whatever_their_lengths(tiny_run, monkeypatch):
+    supporter = Supporter.load(tiny_run, {"mesh.eval_batch_size": 4})
+    jobs = [[f"{'so sad ' * words}{number}" for number in range(32)] for words in (3, 1, 9, 30)]
+    supporter.warm_up(4)
+    supporter.reply_many(jobs[0])
+    monkeypatch.setattr("jax._src.compiler.compile_or_get_cached", lambda *_, **__: pytest.fail("it compiled"))
+    for job in jobs:
+        assert [r.text for r in supporter.reply_many(job)[:4]] == [r.text for r in supporter.reply_many(job[:4])]
+
+
 def test_attention_by_word(supporter):
     words = supporter.reply([*MESSAGES[:2], MESSAGES[2] | {"intention": "to work"}], "No work", explain=True).attention
     assert " ".join(word.text for word in words) == "hello . \n hi , what is on your mind ? \n i lost my job . \n"

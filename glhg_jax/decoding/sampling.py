@@ -1,5 +1,6 @@
 """Nucleus sampling."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -9,6 +10,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, Key
 from glhg_jax.decoding.rules import Hypotheses, Rules, Settings, in_blocks
 from glhg_jax.decoding.step import Cache, CachedDecoder
 from glhg_jax.model.batch import PAD
+from glhg_jax.model.packing import Packing
 
 
 class _State(NamedTuple):
@@ -45,25 +47,34 @@ def draw_from_nucleus(key: Key[Array, ""], logits: Float[Array, " vocab"], top_p
     return jax.lax.while_loop(rejected, draw, start)[1]
 
 
+def _writes_more_than(count: int, devices: int, state: _State) -> Bool[Array, ""]:
+    return state.writing.reshape(devices, -1).sum(1).max() > count
+
+
 def sample(
     decoder: CachedDecoder,
     real: Bool[Array, " batch"],
     keys: Key[Array, "batch samples"],
     rules: Rules,
     settings: Settings,
+    halvings: int = 0,
 ) -> Hypotheses:
-    """Samples, ranked by their mean log-probability under the model itself, before temperature and nucleus."""
+    """Samples, ranked by their mean log-probability under the model itself, before temperature and nucleus.
 
-    def advance(state: _State) -> _State:
+    Most samples end long before the last. Up to `halvings` times, when half have, a loop half as wide takes over.
+    """
+
+    def advance(capacity: int, state: _State) -> _State:
         def draw(key: Array, logits: Array) -> Array:
-            return draw_from_nucleus(jax.random.fold_in(key, position), logits, settings.top_p)
+            key = jax.random.fold_in(jax.random.wrap_key_data(key, impl=jax.random.key_impl(keys)), position)
+            return draw_from_nucleus(key, logits, settings.top_p)
 
-        position = state.position
+        position, live = state.position, Packing.of(state.writing, capacity, decoder.mesh)
         visible = (jnp.arange(rules.steps) <= position)[None, None]
-        log_probs, cache = decoder(state.sequences[..., position], position, state.cache, visible)
-        log_probs = rules.apply(log_probs, state.sequences, position, settings)
-        tokens = jax.vmap(jax.vmap(draw))(keys, log_probs / settings.temperature)
-        cost = jnp.take_along_axis(log_probs, tokens[..., None], -1)[..., 0]
+        log_probs, cache = decoder(state.sequences[..., position], position, state.cache, visible, live)
+        log_probs = rules.apply(log_probs, live.pack(state.sequences), position, settings)
+        drawn = jax.vmap(jax.vmap(draw))(live.pack(jax.random.key_data(keys)), log_probs / settings.temperature)
+        tokens, cost = live.unpack(drawn), live.unpack(jnp.take_along_axis(log_probs, drawn[..., None], -1)[..., 0])
         length = rules.reply_length(position)
         ends = (length > 0) & ((tokens == rules.end) | (length >= settings.max_length))
         sequences = state.sequences.at[..., position + 1].set(jnp.where(state.writing, tokens, PAD))
@@ -72,7 +83,10 @@ def sample(
 
     cache, writing = decoder.empty_cache(keys.size, rules.steps), jnp.broadcast_to(real[:, None], keys.shape)
     state = _State(jnp.array(0), rules.start(*keys.shape), jnp.zeros(keys.shape), cache, writing)
-    state = jax.lax.while_loop(lambda state: state.writing.any(), advance, state)
+    devices = decoder.mesh.size if decoder.mesh else 1
+    capacities = [keys.size // devices >> halved for halved in range(halvings + 1)]
+    for capacity, narrower in zip(capacities, [*capacities[1:], 0], strict=True):
+        state = jax.lax.while_loop(partial(_writes_more_than, narrower, devices), partial(advance, capacity), state)
     replies = state.sequences[..., rules.lead :]
     order = jnp.argsort(-state.log_prob / (replies != PAD).sum(-1), stable=True)
     return Hypotheses(jnp.take_along_axis(replies, order[..., None], 1), jnp.take_along_axis(state.log_prob, order, 1))

@@ -1,6 +1,6 @@
 """From a batch of inputs to candidate replies, as one function to compile."""
 
-from typing import Any
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,10 +10,17 @@ from glhg_jax.decoding.beam import beam_search
 from glhg_jax.decoding.rules import Hypotheses, Rules, Settings
 from glhg_jax.decoding.sampling import sample
 from glhg_jax.decoding.step import CachedDecoder
-from glhg_jax.model.batch import PAD, Batch
-from glhg_jax.model.glhg import Glhg, Params
+from glhg_jax.model.batch import PAD, PADDED, Batch, Capacity
+from glhg_jax.model.glhg import Glhg, Params, Scores
 from glhg_jax.model.graph import Attention
 from glhg_jax.model.noise import mix
+
+
+class Found(NamedTuple):
+    hypotheses: Hypotheses
+    problem_type: Int[Array, " batch"]
+    attention: Attention | None
+    scores: Scores | None
 
 
 def _keys(seed: ArrayLike, batch: Batch, count: int) -> Key[Array, "batch count"]:
@@ -34,17 +41,20 @@ def search(
     rules: Rules,
     method: str,
     count: int,
-    capacity: int | None = None,
-) -> tuple[Hypotheses, Int[Array, " batch"], Attention | None]:
-    """`count` beams or samples for each example, its predicted problem type, and the graph's attention.
+    capacity: Capacity = PADDED,
+    halvings: int = 0,
+    score: bool = False,
+) -> Found:
+    """`count` beams or samples for each example. With `score`, the same encoding also gives the targets' likelihoods.
 
     `layers` is what `decoder_layers` makes of `params`.
     """
-    memory: Any = model.apply({"params": params}, batch, capacity, method="encode")
-    problem_type: Any = model.apply({"params": params}, memory, method="classify")[1]
-    decoder, real = CachedDecoder(model, params, layers, memory, capacity), batch.history[:, 0] != PAD
+    glhg = model.bind({"params": params})
+    memory = glhg.encode(batch, capacity.encoder)
+    decoder, real = CachedDecoder(model, params, layers, memory, capacity.encoder), batch.history[:, 0] != PAD
     if method == "beam":
         hypotheses = beam_search(decoder, real, count, rules, settings)
     else:
-        hypotheses = sample(decoder, real, _keys(settings.seed, batch, count), rules, settings)
-    return hypotheses, problem_type, memory.attention
+        hypotheses = sample(decoder, real, _keys(settings.seed, batch, count), rules, settings, halvings)
+    scores = glhg.score(batch, memory, capacity) if score else None
+    return Found(hypotheses, glhg.classify(memory)[1], memory.attention, scores)

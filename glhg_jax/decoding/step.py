@@ -40,6 +40,7 @@ class CachedDecoder:
     ) -> None:
         shape = self._shape = model.architecture
         self._dtype, self._memory_mask, self._layers = model.dtype, memory.real[:, None], layers
+        self.mesh = model.mesh
         self._ends, self._layer = Transformer(shape, model.dtype), Layer(shape, True, model.dtype)
         self._variables = {
             "params": params["backbone"] | {"embedding": params["backbone"]["embedding"].astype(model.dtype)}
@@ -62,27 +63,30 @@ class CachedDecoder:
         position: Int[Array, ""],
         cache: Cache,
         visible: Bool[Array, "#rows #queries slots"],
+        packing: Packing | None = None,
     ) -> tuple[Float[Array, "batch hypotheses vocab"], Cache]:
-        """The next token's log-probabilities.
+        """The next token's log-probabilities. With `packing`, those of its hypotheses alone, and packed.
 
         The hypotheses are divided evenly among the cache's rows. Those of one row append side by side, and `visible`
         says which slots hold each one's own past. So beams share a row and are never reordered.
         """
         heads, updated = self._shape.decoder_heads, []
-        x: Any = self._ends.apply(self._variables, tokens, position, method="before_layers")
+        live = packing or Packing(tokens.shape, None, None)
+        x: Any = self._ends.apply(self._variables, live.pack(tokens), position, method="before_layers")
         for layer, past, memory in zip(self._layers, cache, self._memories, strict=True):
 
             def attend(fused: Hidden, past: tuple[Heads, Heads] = past) -> Hidden:
-                query, *new = split_heads(fused.reshape(len(past[0]), -1, fused.shape[-1]), heads, 3)
+                query, *new = split_heads(live.unpack(fused).reshape(len(past[0]), -1, fused.shape[-1]), heads, 3)
                 key, value = (
                     jax.lax.dynamic_update_slice_in_dim(old, part, position * query.shape[2], 2)
                     for old, part in zip(past, new, strict=True)
                 )
                 updated.append((key, value))
-                return attention(query, key, value, visible).reshape(*tokens.shape, -1)
+                return live.pack(attention(query, key, value, visible).reshape(*tokens.shape, -1))
 
-            def recall(query: Hidden, memory: list[Heads] = memory) -> Hidden:
-                return attention(split_heads(query, heads)[0], memory[0], memory[1], self._memory_mask)
+            def recall(projected: Hidden, memory: list[Heads] = memory) -> Hidden:
+                (query,), (key, value) = split_heads(live.unpack(projected), heads), memory
+                return live.pack(attention(query, key, value, self._memory_mask))
 
             x = self._apply(layer, x, attend, recall)
         logits: Any = self._ends.apply(self._variables, x, method="after_layers")

@@ -8,7 +8,7 @@ from itertools import zip_longest
 from typing import Any
 
 from glhg_jax.errors import UserError, require
-from glhg_jax.files import PathLike, read_records, text_field
+from glhg_jax.files import PathLike, number_field, read_records, text_field
 from glhg_jax.metrics.text import text_metrics
 
 
@@ -26,14 +26,9 @@ class Generation:
     true_problem_type: str
 
 
-def _number(record: Mapping[str, Any], where: str, name: str) -> float | None:
-    if record.get(name) is None:
-        return None
-    try:
-        value = float(record[name])
-    except (TypeError, ValueError):
-        raise UserError(f'{where}: "{name}" must be a number') from None
-    require(0 <= value < math.inf, f'{where}: "{name}" must be a finite number, at least 0')
+def _amount(record: Mapping[str, Any], where: str, name: str) -> float | None:
+    value = number_field(record, where, name)
+    require(value is None or 0 <= value < math.inf, f'{where}: "{name}" must be a finite number, at least 0')
     return value
 
 
@@ -51,7 +46,7 @@ def parse_generation(record: Mapping[str, Any], where: str) -> Generation:
         text_field(record, where, "reply", "generation"),
         text_field(record, where, "reference", "response"),
     )
-    likelihood = _number(record, where, "loss"), _number(record, where, "token_num")
+    likelihood = _amount(record, where, "loss"), _amount(record, where, "token_num")
     problems = (text_field(record, where, name, required=False) for name in ("problem_type", "true_problem_type"))
     return Generation(reply, reference, *likelihood, str(record.get("sample_id", "")), _history(record), *problems)
 

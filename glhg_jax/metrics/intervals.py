@@ -10,6 +10,8 @@ from glhg_jax.metrics.systems import System
 from glhg_jax.metrics.text import diversity_metrics, overlap_metrics, tally, words
 
 Interval = tuple[float, float]
+# Each score, with its bootstrap draws where it has any.
+Draws = dict[str, tuple[float, np.ndarray | None]]
 
 
 class Estimate(NamedTuple):
@@ -44,34 +46,68 @@ def _interval(draws: np.ndarray) -> Interval:
     return float(low), float(high)
 
 
-def _resample(system: System, dialogues: np.ndarray, resamples: int) -> dict[str, tuple[float, np.ndarray | None]]:
-    """Each score with its bootstrap draws. The seed is fixed, so every system meets the same draws."""
-    replies, count = [words(generation.reply) for generation in system.generations], dialogues.max() + 1
-    rows = np.array(list(map(_counts, system.generations, replies)), float)
-    sums, random = np.zeros((count, rows.shape[1])), np.random.default_rng(0)
-    np.add.at(sums, dialogues, rows)
+def _dialogue_totals(generations: Sequence[Generation], replies: list[list[str]], dialogues: np.ndarray) -> np.ndarray:
+    rows = np.array(list(map(_counts, generations, replies)), float)
+    totals = np.zeros((dialogues.max() + 1, rows.shape[1]))
+    np.add.at(totals, dialogues, rows)
+    return totals
+
+
+def _defined(totals: np.ndarray) -> dict[str, float]:
+    return {name: value for name, value in _metrics(totals).items() if not np.isnan(value)}
+
+
+def dialogue_scores(generations: Sequence[Generation]) -> dict[str, dict[str, float]]:
+    """Each dialogue's own scores, by its name."""
+    numbers = {name: number for number, name in enumerate(dict.fromkeys(g.dialogue for g in generations))}
+    dialogues = np.array([numbers[generation.dialogue] for generation in generations])
+    totals = _dialogue_totals(generations, [words(generation.reply) for generation in generations], dialogues)
+    return {name: {"examples": int(row[-1])} | _defined(row) for name, row in zip(numbers, totals, strict=True)}
+
+
+def _resample(system: System, dialogues: np.ndarray, resamples: int) -> Draws:
+    """The seed is fixed, so every system meets the same draws."""
+    replies, random = [words(generation.reply) for generation in system.generations], np.random.default_rng(0)
+    totals, count = _dialogue_totals(system.generations, replies, dialogues), dialogues.max() + 1
     draws = [
-        _metrics(np.bincount(random.integers(count, size=count), minlength=count) @ sums) for _ in range(resamples)
+        _metrics(np.bincount(random.integers(count, size=count), minlength=count) @ totals) for _ in range(resamples)
     ]
-    scores = {name: value for name, value in _metrics(sums.sum(0)).items() if not np.isnan(value)}
+    scores = _defined(totals.sum(0))
     # Distinct counts a repeated dialogue's n-grams once, so resampling would only push it down.
     diversity = {name: (value, None) for name, value in diversity_metrics(replies).items() if "textbook" not in name}
     return {**{name: (value, np.array([draw[name] for draw in draws])) for name, value in scores.items()}, **diversity}
 
 
+def _over_runs(runs: Sequence[Draws], random: np.random.Generator, resamples: int) -> Draws:
+    """The mean of one model's training runs. Each draw of dialogues is paired with a draw of runs."""
+    shares = random.multinomial(len(runs), [1 / len(runs)] * len(runs), resamples).T / len(runs)
+    means: Draws = {}
+    for name in (name for name in runs[0] if all(name in run for run in runs)):
+        values, draws = zip(*(run[name] for run in runs), strict=True)
+        means[name] = float(np.mean(values)), None if draws[0] is None else (shares * draws).sum(0)
+    return means
+
+
 def compare(systems: Sequence[System], resamples: int = 2000) -> list[dict[str, Estimate]]:
-    dialogues = dialogue_numbers(systems)
-    results = [_resample(system, dialogues, resamples) for system in systems]
-    estimates: list[dict[str, Estimate]] = [{} for _ in systems]
+    return compare_groups([[system] for system in systems], resamples)
+
+
+def compare_groups(groups: Sequence[Sequence[System]], resamples: int = 2000) -> list[dict[str, Estimate]]:
+    """A group is one model's runs with several seeds, which are resampled too, and apart from other groups'."""
+    dialogues, random = dialogue_numbers([system for group in groups for system in group]), np.random.default_rng(1)
+    results = [
+        _over_runs([_resample(system, dialogues, resamples) for system in group], random, resamples) for group in groups
+    ]
+    estimates: list[dict[str, Estimate]] = [{} for _ in groups]
     for index, result in enumerate(results):
         for name, (value, draws) in result.items():
-            estimate = Estimate(float(value), None if draws is None else _interval(draws))
+            estimate = Estimate(value, None if draws is None else _interval(draws))
             if index and name in results[0]:
                 base, base_draws = results[0][name]
                 paired = None if draws is None or base_draws is None else _interval(draws - base_draws)
-                estimate = estimate._replace(difference=float(value - base), difference_interval=paired)
+                estimate = estimate._replace(difference=value - base, difference_interval=paired)
             estimates[index][name] = estimate
-    token_counts = [[generation.tokens for generation in system.generations] for system in systems]
+    token_counts = [[generation.tokens for generation in group[0].generations] for group in groups]
     for estimate_of, tokens in zip(estimates, token_counts, strict=True):
         if "ppl" in estimate_of and tokens != token_counts[0]:  # Another vocabulary: the perplexities do not compare.
             estimate_of["ppl"] = Estimate(*estimate_of["ppl"][:2])

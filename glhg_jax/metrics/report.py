@@ -21,7 +21,7 @@ svg { width: 32%; min-width: 18rem; font-size: 11px; }
 """
 
 
-def _number(value: float | None, interval: Interval | None, sign: str = "") -> str:
+def with_interval(value: float | None, interval: Interval | None, sign: str = "") -> str:
     if value is None:
         return ""
     return f"{value:{sign}.2f}" + (f" [{interval[0]:{sign}.2f}, {interval[1]:{sign}.2f}]" if interval else "")
@@ -33,7 +33,7 @@ def _scores(systems: Sequence[System], estimates: Estimates) -> Table:
     for name in dict.fromkeys(name for estimate in sorted(estimates, key=len, reverse=True) for name in estimate):
         row = [name]
         for index, found in enumerate(estimate.get(name) for estimate in estimates):
-            cells = [_number(*found[:2]), _number(*found[2:], "+")] if found else ["", ""]
+            cells = [with_interval(*found[:2]), with_interval(*found[2:], "+")] if found else ["", ""]
             row += cells if index else cells[:1]
         table.append(row)
     return table

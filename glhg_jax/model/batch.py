@@ -26,3 +26,6 @@ class Capacity(NamedTuple):
 
     encoder: int | None = None
     decoder: int | None = None
+
+
+PADDED = Capacity()

@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from glhg_jax.config import ModelConfig
 from glhg_jax.model.architecture import Architecture
-from glhg_jax.model.batch import PAD, Batch, Capacity
+from glhg_jax.model.batch import PAD, PADDED, Batch, Capacity
 from glhg_jax.model.graph import Attention, ConcatReasoner, GraphReasoner
 from glhg_jax.model.layers import MASKED
 from glhg_jax.model.noise import Seeds, branch
@@ -20,7 +20,6 @@ from glhg_jax.model.packing import Packing, by_rows
 from glhg_jax.model.transformer import Transformer
 
 Params = dict[str, Any]
-_PADDED = Capacity()
 
 
 class Memory(NamedTuple):
@@ -107,15 +106,17 @@ class Glhg(nn.Module):
         logits = self.problem_out(jnp.tanh(self.problem_hidden(memory.nodes[:, 0])))
         return logits, jnp.where(memory.real[:, 0], logits.argmax(-1), PAD)
 
-    def __call__(self, batch: Batch, capacity: Capacity = _PADDED, seeds: Seeds = None) -> Scores:
+    def __call__(self, batch: Batch, capacity: Capacity = PADDED, seeds: Seeds = None) -> Scores:
         """`seeds`, one for each example, switches dropout on."""
-        memory = self.encode(batch, capacity.encoder, branch(seeds, 0))
+        return self.score(batch, self.encode(batch, capacity.encoder, branch(seeds, 0)), capacity, branch(seeds, 1))
+
+    def score(self, batch: Batch, memory: Memory, capacity: Capacity, seeds: Seeds = None) -> Scores:
         prefix = jnp.tile(jnp.array(self.architecture.prefix), (len(batch.target), 1))
         sequence, forced = jnp.concatenate([prefix, batch.target], 1), prefix.shape[1] - 1
         inputs, labels = sequence[:, :-1], sequence[:, 1:]
         packing = Packing.of((labels != PAD) & (batch.target[:, :1] != PAD), capacity.decoder, self.mesh)
         # Equation 9. There are never more nodes than the encoder had tokens.
-        logits = self.backbone.decode(inputs, memory.nodes, memory.real, packing, capacity.encoder, branch(seeds, 1))
+        logits = self.backbone.decode(inputs, memory.nodes, memory.real, packing, capacity.encoder, seeds)
         token_nll = packing.unpack(_nll(logits, packing.pack(labels)))[:, forced:]
         problem_logits, problem_type = self.classify(memory)
         problem_nll = _nll(problem_logits, batch.problem_type) if self.has_problem_head else 0.0

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from glhg_jax import files
 from glhg_jax.candidates import Candidate
-from glhg_jax.errors import UserError, require
+from glhg_jax.errors import require
 from glhg_jax.metrics.text import words
 from glhg_jax.selection.selector import MAX_CANDIDATES, Selection, Selector
 
@@ -26,10 +26,7 @@ class NBest:
     entries: list[dict[str, Any]]
 
     def as_row(self, selection: Selection) -> dict[str, Any]:
-        scored = [
-            entry | {"score": score, "link": link and asdict(link)}
-            for entry, score, link in zip(self.entries, selection.scores, selection.links, strict=True)
-        ]
+        scored = selection.attached_to(self.entries)
         chosen = {"reply": self.candidates[selection.index].text, "selected": selection.index}
         return self.record | chosen | {"link": scored[selection.index]["link"], "candidates": scored}
 
@@ -44,19 +41,10 @@ def _entries(value: Any, where: str, name: str) -> list[tuple[str, dict[str, Any
     ]
 
 
-def _number(entry: Mapping[str, Any], name: str, where: str) -> float | None:
-    if (value := entry.get(name)) is None:
-        return None
-    try:
-        return float(str(value))
-    except ValueError:
-        raise UserError(f'{where}: "{name}" must be a number') from None
-
-
 def _candidate(entry: Mapping[str, Any], where: str, rank: int) -> Candidate:
     text = files.text_field(entry, where, "text", "content")
     require(len(text) <= MAX_CHARACTERS, f"{where}: longer than the limit of {MAX_CHARACTERS} characters")
-    log_prob, length = _number(entry, "log_prob", where), _number(entry, "length", where)
+    log_prob, length = (files.number_field(entry, where, name) for name in ("log_prob", "length"))
     if log_prob is None:
         return Candidate(text, _FIRST_RANK + _NEXT_RANK * rank, 1)
     require(log_prob <= 0, f'{where}: "log_prob" must be a log-probability, at most 0')

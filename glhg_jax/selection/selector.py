@@ -1,8 +1,9 @@
 """One reply from each list of candidates."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
 from statistics import fmean
+from typing import Any
 
 from glhg_jax.candidates import Candidate
 from glhg_jax.causality.events import Link
@@ -20,6 +21,13 @@ class Selection:
     index: int
     scores: tuple[float, ...]
     links: tuple[Link | None, ...]
+
+    def attached_to(self, candidates: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+        """The candidates' records, each with its score and link."""
+        return [
+            candidate | {"score": score, "link": link and asdict(link)}
+            for candidate, score, link in zip(candidates, self.scores, self.links, strict=True)
+        ]
 
 
 class Selector:

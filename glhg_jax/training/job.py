@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from glhg_jax.config import Config
+from glhg_jax.config import PATH_SETTINGS, Config
 from glhg_jax.data.batches import Plan, capacity_for, plan_epoch, token_loads
 from glhg_jax.data.corpus import corpus_digest
 from glhg_jax.data.dialogue import Context, Corpus, fixed_sample, targets
@@ -35,13 +35,9 @@ from glhg_jax.training.state import Weights, abstract_state, make_params, make_s
 from glhg_jax.training.step import make_step
 
 log = logging.getLogger(__name__)
-# The settings that may name a file, each with the word that has a meaning of its own there.
-_PATHS = {"data.source": "sample", "model.backbone": "scratch", "intentions.table": "esconv"} | dict.fromkeys(
-    ("scratch.tokenizer", "train.init_from", "intentions.model", "select.reranker"), ""
-)
 
 
-def _schedule(manifest: Manifest, examples: Batch, mesh: Mesh) -> tuple[Plan, Capacity, int]:
+def schedule(manifest: Manifest, examples: Batch, mesh: Mesh) -> tuple[Plan, Capacity, int]:
     """Every step's examples, the room that they need, and the steps in an epoch."""
     config, loads = manifest.config.train, token_loads(examples, len(manifest.architecture.prefix))
     epoch = math.ceil(len(examples.row) / config.batch_size)
@@ -76,7 +72,7 @@ def _train(
     manifest: Manifest, weights: Weights, examples: dict[str, Batch], run: RunDirectory, mesh: Mesh, table: Table
 ) -> None:
     config, model = manifest.config, manifest.model(mesh)
-    plan, capacity, epoch = _schedule(manifest, examples["train"], mesh)
+    plan, capacity, epoch = schedule(manifest, examples["train"], mesh)
     optimizer, checkpoints = make_optimizer(config.train), Checkpoints(run.checkpoints)
     target, done = abstract_state(model, optimizer, mesh), 0
     if checkpoints.steps:
@@ -98,7 +94,8 @@ def _train(
             (run.path / stale).unlink(missing_ok=True)
 
     def validate(params: Params) -> dict[str, float]:
-        return likelihood_metrics(Predictor(manifest, params, mesh), examples["validation"])[0]
+        held_out = examples["validation"]
+        return likelihood_metrics(manifest, held_out, Predictor(manifest, params, mesh).score(held_out))[0]
 
     on_leader(describe_run)
     size = sum(leaf.size for leaf in jax.tree.leaves(target.params))
@@ -110,7 +107,7 @@ def _train(
 def fit(config: Config, corpus: Corpus, run: RunDirectory) -> None:
     """Trains into a run directory, or resumes there. The directory stays claimed until `run` is closed."""
     config = config.updated(
-        {key: anchored(name) for key, name in config.flat().items() if name != _PATHS.get(key, name)}
+        {key: anchored(name) for key, name in config.flat().items() if name != PATH_SETTINGS.get(key, name)}
     )
     mesh, shares = make_mesh(config.mesh.fsdp), config.mesh.accumulate * jax.device_count()
     require(

@@ -22,7 +22,7 @@ RULES = Rules(prefix=(2, 1), end=2, banned=(0, 1, 3), text_size=46, strategies=r
 SETTINGS = Settings(np.uint32(0), 1.0, 0.95, 1.0, 3, 12)
 MODEL, PARAMS = random_model()
 PARAMS["backbone"]["logits_bias"][:4] += 2  # The end and the banned tokens are tempting.
-compiled = jax.jit(partial(search, model=MODEL), static_argnames=("rules", "method", "count"))
+compiled = jax.jit(partial(search, model=MODEL), static_argnames=("rules", "method", "count", "halvings"))
 draw_many = jax.jit(jax.vmap(draw_from_nucleus, (0, None, None)))
 
 
@@ -71,6 +71,19 @@ def test_a_reply_depends_on_the_seed_and_its_own_input_only():
     mixed = Batch(*(np.concatenate([a[:3], b[:1]]) for a, b in zip(others, batch, strict=True)))
     np.testing.assert_array_equal(decode(batch).tokens[0], decode(mixed).tokens[3])
     assert (decode(batch).tokens != decode(batch, SETTINGS._replace(seed=np.uint32(1))).tokens).any((1, 2)).all()
+
+
+@pytest.mark.parametrize("halvings", [1, 3])
+def test_dropping_finished_samples_changes_none(halvings):
+    eager_to_end = PARAMS["backbone"]["logits_bias"] + 1.5 * (np.arange(50) == RULES.end)
+    params = PARAMS | {"backbone": PARAMS["backbone"] | {"logits_bias": eager_to_end}}
+    run = partial(compiled, params, decoder_layers(MODEL, params), random_batch(), SETTINGS, rules=RULES, count=4)
+    whole = run(method="sample").hypotheses
+    lengths = np.sort((whole.tokens != PAD).sum(-1).ravel())
+    assert lengths[7] < lengths[-1]  # So a narrower loop has work to do.
+    found = run(method="sample", halvings=halvings)
+    np.testing.assert_array_equal(found.hypotheses.tokens, whole.tokens)
+    np.testing.assert_allclose(found.hypotheses.log_prob, whole.log_prob, atol=1e-4)
 
 
 def test_settings_compile_nothing():

@@ -9,6 +9,8 @@ from scipy.stats import bootstrap
 
 from glhg_jax import compare, human
 from glhg_jax.errors import UserError
+from glhg_jax.metrics.intervals import compare_groups
+from glhg_jax.metrics.systems import read_systems
 from glhg_jax.metrics.text import rouge_l
 
 FORMULA = '=HYPERLINK("x")<script>alert(1)</script>'
@@ -46,6 +48,16 @@ def test_intervals_are_paired_and_over_dialogues(outputs, capsys, tmp_path):
     expected = bootstrap((poor - good,), np.mean, method="percentile", rng=0).confidence_interval
     assert found["difference"] == pytest.approx((poor - good).mean())
     assert found["difference_interval"] == pytest.approx(expected, abs=0.8)
+
+
+def test_seeds_that_disagree_widen_the_interval(outputs):
+    good, poor = read_systems(outputs)
+    alone, twice, mixed = (found["rouge_l"] for found in compare_groups([[good], [good, good], [good, poor]]))
+    worse = compare_groups([[poor]])[0]["rouge_l"]
+    assert twice[:2] == (alone.value, pytest.approx(alone.interval))
+    assert mixed.value == pytest.approx((alone.value + worse.value) / 2)
+    # A quarter of the draws take only the one run, and a quarter only the other.
+    assert mixed.interval[0] < worse.value < alone.value < mixed.interval[1]
 
 
 def test_a_system_does_not_differ_from_itself(outputs, capsys, tmp_path):

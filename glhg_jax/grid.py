@@ -1,0 +1,41 @@
+"""Train and score GLHG, its ablations and its baselines, and print the paper's tables. Run it again to resume."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from glhg_jax import cli, config_flags
+from glhg_jax.files import locate
+from glhg_jax.studies.variants import VARIANTS
+
+
+def main(argv: Sequence[str]) -> None:
+    parser = cli.Parser(prog="glhg grid", description=__doc__)
+    config_flags.add_config_flag(parser)
+    parser.add_argument("--workdir", metavar="DIR", help="by default runs/<config name>-grid")
+    parser.add_argument("--results", metavar="DIR", help="for what may be published; by default <workdir>/results")
+    parser.add_argument("--variants", nargs="+", default=list(VARIANTS), choices=VARIANTS, help="by default all")
+    parser.add_argument("--seeds", nargs="+", default=[0], type=int, metavar="SEED", help="as in --seeds 0 1 2")
+    config_flags.add_limit_flag(parser)
+    config_flags.add_selection_flags(parser)
+    args, overrides = config_flags.parse(parser, argv)
+    if "train.seed" in overrides:
+        parser.error("a grid takes its seeds from --seeds")
+    config = config_flags.read_config(args.config).updated(overrides)
+    workdir = locate(args.workdir or Path("runs", f"{Path(args.config).stem}-grid"))
+    from glhg_jax import runtime
+    from glhg_jax.data.corpus import load_corpus
+    from glhg_jax.evaluation import Examples
+    from glhg_jax.studies.grid import Grid
+    from glhg_jax.training.distributed import is_leader
+
+    runtime.start()
+    examples = Examples.of(load_corpus(config.data.source), "test", args.limit, config.data.stand_in_words)
+    grid = Grid(config, examples, workdir / "runs", locate(args.results or workdir / "results"))
+    grid.train(args.variants, args.seeds)
+    if is_leader():
+        sys.stdout.write(grid.write_tables())
+
+
+if __name__ == "__main__":
+    cli.run(main)

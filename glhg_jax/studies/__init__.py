@@ -1,0 +1,1 @@
+"""Several runs or settings at once, with tables of their results."""

@@ -1,0 +1,132 @@
+"""Trains and scores variants over seeds, and makes the paper's tables from whatever has finished."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from etils import epath
+
+from glhg_jax.config import Config
+from glhg_jax.data.corpus import corpus_digest
+from glhg_jax.errors import require
+from glhg_jax.evaluation import Examples
+from glhg_jax.experiment import run_experiment
+from glhg_jax.files import read_records, write_bytes, write_json
+from glhg_jax.metrics.intervals import Estimate, compare_groups
+from glhg_jax.studies.results import Result, origin_of
+from glhg_jax.studies.tables import Rows, difference_table, score_table
+from glhg_jax.studies.variants import ABLATIONS, BASELINES, ESCONV_DIGEST, VARIANTS
+from glhg_jax.training.distributed import on_leader
+from glhg_jax.training.run_files import TEST_REPLIES, read_rows
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """`runs` and `results` each hold a folder VARIANT/seed-N. Every run is scored on `examples`."""
+
+    base: Config
+    examples: Examples
+    runs: epath.Path
+    results: epath.Path
+
+    def _owner(self, name: str) -> str:
+        """The first variant that is the same model. On a scratch config, the Transformer is the plain backbone."""
+        config = VARIANTS[name].config(self.base, 0)
+        return next(other for other, variant in VARIANTS.items() if variant.config(self.base, 0) == config)
+
+    def _result(self, name: str, seed: int) -> Result:
+        return Result(self.results / name / f"seed-{seed}")
+
+    def _origin(self, name: str, seed: int) -> dict[str, Any]:
+        return origin_of(VARIANTS[name].config(self.base, seed), self.examples)
+
+    def _finished(self) -> dict[str, list[int]]:
+        """The seeds of each variant that has results. They must all be this grid's."""
+        finished: dict[str, list[int]] = {}
+        for name in VARIANTS:
+            owner = self._owner(name)
+            numbers = (path.name.removeprefix("seed-") for path in (self.results / owner).glob("seed-*"))
+            for seed in sorted(map(int, filter(str.isdecimal, numbers))):
+                if (result := self._result(owner, seed)).exists():
+                    result.refuse_if_different(self._origin(owner, seed))
+                    finished.setdefault(name, []).append(seed)
+        return finished
+
+    def train(self, names: Sequence[str], seeds: Sequence[int]) -> None:
+        """A seed at a time, so that an unfinished grid already compares all its variants."""
+        finished, owners = on_leader(self._finished), dict.fromkeys(map(self._owner, names))
+        cells = {(name, seed): VARIANTS[name].config(self.base, seed) for seed in seeds for name in owners}
+        labelled = any(turn.strategy for dialogue in self.examples.corpus["train"] for turn in dialogue.turns)
+        require(
+            labelled or "joint" not in owners,
+            "the joint baseline needs strategy labels, and the training split has none: leave it out with --variants",
+        )
+        for number, ((name, seed), config) in enumerate(cells.items(), 1):
+            done = seed in finished.get(name, [])
+            log.info("Run %d of %d: %s, seed %d%s", number, len(cells), name, seed, ", is finished" * done)
+            if not done:
+                self._train_one(name, seed, config)
+
+    def _train_one(self, name: str, seed: int, config: Config) -> None:
+        run = self.runs / name / f"seed-{seed}"
+        metrics = run_experiment(config, run, len(self.examples.points))
+
+        def publish() -> None:
+            validations = [
+                {key.removeprefix("validation_"): row[key] for key in row if key.startswith(("step", "validation_"))}
+                for row in read_rows(run)
+                if "validation_ppl" in row
+            ]
+            rows = [row for _, row in read_records(run / TEST_REPLIES)]
+            self._result(name, seed).write(self._origin(name, seed), metrics or {}, rows, validations=validations)
+
+        if metrics:
+            on_leader(publish)
+
+    def write_tables(self) -> str:
+        """Writes tables.md and tables.json beside the results, and returns the first."""
+        if not (finished := self._finished()):
+            return "No run has been scored yet.\n"
+        groups = [
+            [self._result(self._owner(name), seed).system(self.examples) for seed in seeds]
+            for name, seeds in finished.items()
+        ]
+        estimates = dict(zip(finished, compare_groups(groups), strict=True))
+        record = {
+            name: {"seeds": finished[name]} | {score: estimate._asdict() for score, estimate in found.items()}
+            for name, found in estimates.items()
+        }
+        text = self._page(finished, estimates)
+        write_json(self.results / "tables.json", record)
+        write_bytes(self.results / "tables.md", text.encode())
+        return text
+
+    def _page(self, seeds: dict[str, list[int]], estimates: dict[str, dict[str, Estimate]]) -> str:
+        on_esconv = corpus_digest(self.examples.corpus) == ESCONV_DIGEST
+
+        def rows(names: Sequence[str]) -> Rows:
+            found = []
+            for name in filter(estimates.__contains__, names):
+                variant, count = VARIANTS[name], len(seeds[name])
+                found.append((f"{variant.title}, {count} seed{'s' * (count > 1)}", estimates[name]))
+                if on_esconv and variant.printed:
+                    printed = {score: Estimate(value) for score, value in variant.printed.items()}
+                    found.append((f"*{variant.title}, in the paper*", printed))
+            return found
+
+        first, *others = estimates
+        tables = {"Baselines": score_table(rows(["glhg", *BASELINES]))} if {"glhg", *BASELINES} & set(seeds) else {}
+        if set(ABLATIONS) & set(seeds):
+            tables["Ablations"] = score_table(rows(["glhg", *ABLATIONS]))
+        if others:
+            differences = difference_table([(VARIANTS[name].title, estimates[name]) for name in others])
+            tables[f"Paired differences from {VARIANTS[first].title}"] = differences
+        caption = (
+            f"Means over seeds, on {len(self.examples.points):,} test examples. Brackets are 95% bootstrap intervals"
+            " over dialogues and seeds. With one seed they leave out the variance between training runs, and with few"
+            " they understate it. Perplexities of different vocabularies do not compare.\n"
+        )
+        return "\n\n".join([*(f"## {title}\n\n{table}" for title, table in tables.items()), caption])

@@ -1,0 +1,81 @@
+"""A scored run in a form to publish: its metrics, each dialogue's scores and its replies, and none of the corpus."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any
+
+import jax
+from etils import epath
+
+from glhg_jax.config import PATH_SETTINGS, Config
+from glhg_jax.data.corpus import corpus_digest
+from glhg_jax.errors import require
+from glhg_jax.evaluation import Examples, Row
+from glhg_jax.files import json_lines, read_records, read_versioned, write_bytes, write_json
+from glhg_jax.hub import is_hub_name
+from glhg_jax.metrics.generations import parse_generation
+from glhg_jax.metrics.intervals import dialogue_scores
+from glhg_jax.metrics.systems import System
+
+_FORMAT, _VERSION = "glhg result", 1
+_SUMMARY, _DIALOGUES, _REPLIES = "metrics.json", "dialogues.jsonl", "replies.jsonl"
+_PUBLIC_FIELDS = ("sample_id", "turn", "reply", "problem_type", "loss", "token_num")
+# Settings that change no result, or that the corpus's digest stands for.
+_UNRECORDED = ("mesh.", "data.source", "train.log_every", "train.checkpoint_every", "train.test", "train.profile_step")
+
+
+def origin_of(config: Config, examples: Examples) -> dict[str, Any]:
+    """What a result depends on. A local path is cut to its last name, so that it tells nothing of the machine."""
+    settings = {
+        key: PurePath(value).name if key in PATH_SETTINGS and not is_hub_name(value) else value
+        for key, value in config.flat().items()
+        if not key.startswith(_UNRECORDED)
+    }
+    scored = {"corpus": corpus_digest(examples.corpus), "split": examples.split, "examples": len(examples.points)}
+    return scored | settings
+
+
+def _hardware() -> str:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return f"{jax.device_count()} x {jax.devices()[0].device_kind}, {cores} host core(s)"
+
+
+def _rounded(row: Row) -> Row:
+    return {name: round(value, 6) if isinstance(value, float) else value for name, value in row.items()}
+
+
+@dataclass(frozen=True)
+class Result:
+    path: epath.Path
+
+    def exists(self) -> bool:
+        return (self.path / _SUMMARY).exists()
+
+    def write(self, origin: dict[str, Any], metrics: Row, rows: Sequence[Row], **more: Any) -> None:
+        """The summary comes last, and marks the result as whole."""
+        (self.path / _SUMMARY).unlink(missing_ok=True)
+        public = ({name: row[name] for name in _PUBLIC_FIELDS if name in row} for row in rows)
+        write_bytes(self.path / _REPLIES, json_lines(map(_rounded, public)))
+        scores = dialogue_scores([parse_generation(row, str(self.path)) for row in rows])
+        dialogues = ({"sample_id": int(number)} | found for number, found in scores.items())
+        write_bytes(self.path / _DIALOGUES, json_lines(map(_rounded, dialogues)))
+        header = {"format": _FORMAT, "version": _VERSION, "metrics": metrics}
+        write_json(self.path / _SUMMARY, header | more | {"scored_on": _hardware(), "origin": origin})
+
+    def refuse_if_different(self, origin: dict[str, Any]) -> None:
+        """A setting that is newer than the result had its default then."""
+        stored = Config().flat() | read_versioned(self.path / _SUMMARY, _FORMAT, _VERSION)["origin"]
+        differences = [
+            f"{key} was {stored[key]!r} and is now {value!r}" for key, value in origin.items() if value != stored[key]
+        ]
+        require(not differences, f"{self.path} holds another result: {'; '.join(differences)}. Choose another folder")
+
+    def system(self, examples: Examples) -> System:
+        """Its replies, beside the corpus's references."""
+        path = self.path / _REPLIES
+        records = [record for _, record in read_records(path)]
+        places = [(row["sample_id"], row["turn"]) for row in examples.rows({} for _ in examples.points)]
+        require(places == [(r.get("sample_id"), r.get("turn")) for r in records], f"{path} is damaged: examples differ")
+        return System(str(self.path), [parse_generation(row, str(path)) for row in examples.rows(records)], [])

@@ -1,0 +1,86 @@
+"""One trained model under several decoding and selection settings. Those that decode alike share candidates."""
+
+import hashlib
+import logging
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass
+
+from etils import epath
+
+from glhg_jax.candidates import Candidate
+from glhg_jax.evaluation import Examples, Row
+from glhg_jax.files import json_lines, read_records, write_bytes, write_json
+from glhg_jax.metrics.generations import parse_generation
+from glhg_jax.metrics.intervals import Estimate, compare
+from glhg_jax.metrics.systems import System
+from glhg_jax.model.batch import Batch
+from glhg_jax.predictor import Generated, Predictor
+from glhg_jax.studies.results import Result, origin_of
+from glhg_jax.studies.tables import difference_table, score_table
+from glhg_jax.supporter import Supporter
+from glhg_jax.training.checkpoints import checksum
+from glhg_jax.training.distributed import on_leader
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """`folder` gets each setting's rows, and the candidates, which a later sweep takes up again."""
+
+    supporter: Supporter
+    examples: Examples
+    folder: epath.Path
+    results: epath.Path
+
+    def _candidates(self, predictor: Predictor, batch: Batch) -> list[Generated]:
+        """Stored under a digest of all that they depend on: the weights, the inputs and the decoding settings."""
+        config = predictor.manifest.config
+        identity = int(checksum(predictor.params)), config.decode, predictor.candidate_count, config.mesh.precision
+        digest = hashlib.sha256(repr(identity).encode() + b"".join(field.tobytes() for field in batch))
+        path = self.folder / "candidates" / f"{digest.hexdigest()[:24]}.jsonl"
+        if not on_leader(path.exists):
+            rows = [
+                {"candidates": list(map(astuple, item.candidates)), "problem_type": item.problem_type}
+                for item in predictor.generate(batch)
+            ]
+            on_leader(lambda: write_bytes(path, json_lines(rows)))
+        return [
+            Generated([Candidate(*fields) for fields in row["candidates"]], row["problem_type"], None)
+            for _, row in read_records(path)
+        ]
+
+    def _score(self, name: str, supporter: Supporter, intentions: list[str], batch: Batch) -> tuple[Row, System]:
+        log.info("Setting %s", name)
+        examples = self.examples
+        replies = supporter.choose(examples.points, intentions, self._candidates(supporter.predictor, batch))
+        rows = examples.rows(reply.as_row() | {"selected": reply.selection.index} for reply in replies)
+        metrics = examples.text_metrics(rows) | examples.selection_metrics(supporter.selector, replies)
+        on_leader(lambda: write_bytes(self.folder / f"{name}.jsonl", json_lines(rows)))
+        on_leader(lambda: Result(self.results / name).write(origin_of(supporter.config, examples), metrics, rows))
+        return metrics, System(name, [parse_generation(row, name) for row in rows], [])
+
+    def run(self, settings: Mapping[str, Mapping[str, str]]) -> str:
+        """Writes tables.md and tables.json beside the results, and returns the first."""
+        supporters = {name: self.supporter.with_settings(changes) for name, changes in settings.items()}
+        inputs = self.supporter.inputs(self.examples.points)
+        metrics, systems = zip(*(self._score(name, each, *inputs) for name, each in supporters.items()), strict=True)
+        rows = [
+            (name, _joined(plain, found))
+            for name, plain, found in zip(settings, metrics, compare(systems), strict=True)
+        ]
+        parts = ["## Scores", score_table(rows)]
+        if len(rows) > 1:
+            parts += [f"## Paired differences from {rows[0][0]}", difference_table(rows[1:])]
+        scored = f"{len(self.examples.points):,} {self.examples.split} examples"
+        text = "\n\n".join([*parts, f"On {scored}. Brackets are 95% bootstrap intervals over dialogues.\n"])
+        record = {name: {score: estimate._asdict() for score, estimate in found.items()} for name, found in rows}
+        on_leader(lambda: write_json(self.results / "tables.json", record))
+        on_leader(lambda: write_bytes(self.results / "tables.md", text.encode()))
+        return text
+
+
+def _joined(metrics: Row, estimates: dict[str, Estimate]) -> dict[str, Estimate]:
+    """The scores that have intervals, and those that have none. The problem type is the same under every setting."""
+    scores = {name: Estimate(value) for name, value in metrics.items() if value is not None} | estimates
+    return {name: estimate for name, estimate in scores.items() if name != "problem_accuracy"}

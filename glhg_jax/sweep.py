@@ -1,0 +1,67 @@
+"""Score a trained model under several decoding and selection settings, and print a table of them."""
+
+import re
+import sys
+from collections.abc import Sequence
+
+from glhg_jax import cli, config_flags
+from glhg_jax.errors import require
+from glhg_jax.files import locate
+from glhg_jax.selection.config import CAUSAL_MODES
+
+_USUAL = [
+    "sample:decode.method=sample,select.method=best",
+    "consensus:decode.method=sample,select.method=consensus",
+    "beam:decode.method=beam,select.method=best",
+]
+_CAUSAL = [f"{mode}:decode.method=beam,select.method={mode}" for mode in CAUSAL_MODES]
+
+
+def _parse(texts: Sequence[str]) -> dict[str, dict[str, str]]:
+    settings: dict[str, dict[str, str]] = {}
+    for text in texts:
+        name, _, changes = text.partition(":")
+        pairs = [change.partition("=") for change in changes.split(",") if change.strip()]
+        require(
+            re.fullmatch(r"\w[\w.+-]*", name) and all(equals for _, equals, _ in pairs),
+            f'"{text}" is not NAME:KEY=VALUE,KEY=VALUE, as in cool:decode.temperature=0.5',
+        )
+        require(name.lower() not in map(str.lower, settings), f'two settings are named "{name}"')
+        settings[name] = {key.strip(): value.strip() for key, _, value in pairs}
+    return settings
+
+
+def main(argv: Sequence[str]) -> None:
+    parser = cli.Parser(prog="glhg sweep", description=__doc__)
+    parser.add_argument(
+        "settings",
+        nargs="*",
+        metavar="NAME:KEY=VALUE,...",
+        help="by default sampling, consensus, beam search and, with --reranker, the causal modes",
+    )
+    parser.add_argument("--workdir", required=True, metavar="DIR", help="a run directory or an export")
+    parser.add_argument("--output", required=True, metavar="DIR", help="for each setting's replies, and the candidates")
+    parser.add_argument("--results", metavar="DIR", help="for what may be published; by default <output>/results")
+    config_flags.add_split_flag(parser, "validation")
+    config_flags.add_limit_flag(parser)
+    config_flags.add_selection_flags(parser)
+    args, overrides = config_flags.parse(parser, argv)
+    settings = _parse(args.settings)
+    from glhg_jax import evaluation, runtime
+    from glhg_jax.studies.sweep import Sweep
+    from glhg_jax.supporter import Supporter
+    from glhg_jax.training.distributed import is_leader
+
+    runtime.start()
+    supporter = Supporter.load(args.workdir, overrides, cache=True)
+    corpus = evaluation.corpus_of(supporter, any_corpus="data.source" in overrides)
+    examples = evaluation.Examples.of(corpus, args.split, args.limit, supporter.config.data.stand_in_words)
+    folder = locate(args.output)
+    sweep = Sweep(supporter, examples, folder, locate(args.results or folder / "results"))
+    text = sweep.run(settings or _parse(_USUAL + _CAUSAL * bool(supporter.config.select.reranker)))
+    if is_leader():
+        sys.stdout.write(text)
+
+
+if __name__ == "__main__":
+    cli.run(main)

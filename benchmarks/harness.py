@@ -55,6 +55,10 @@ def add_input_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--backbone", default=backbone, help="BlenderBot-small's config and tokenizer")
 
 
+def add_precision_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--precision", default=Config().mesh.precision, help="our mesh.precision")
+
+
 def random_backbone(name: str, folder: Path) -> Path:
     """BlenderBot-small with random weights, which take as long as real ones."""
     folder.mkdir()

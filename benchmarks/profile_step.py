@@ -18,8 +18,9 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from harness import STEP_SETTINGS, add_input_flags
+from harness import STEP_SETTINGS, add_input_flags, add_precision_flag
 
 from glhg_jax import runtime
 from glhg_jax.config import Config
@@ -79,14 +80,17 @@ def fastest(work: Callable[[], object]) -> float:
     return min(seconds() for _ in range(5))
 
 
-def best_gflops() -> dict[str, float]:
-    """One large float32 product, in each library at hand."""
+def best_gflops(dtype: str) -> dict[str, float]:
+    """One large product, in each library at hand."""
     import torch
 
     torch.set_num_threads(1)
     square = np.random.default_rng(0).standard_normal((2048, 2048), np.float32)
-    ours, theirs = jax.device_put(square), torch.from_numpy(square)
-    works = {"jax": lambda: (ours @ ours).block_until_ready(), "torch": lambda: theirs @ theirs}
+    ours, theirs = jnp.asarray(square, dtype), torch.from_numpy(square).to(getattr(torch, dtype))
+    works = {
+        "jax": lambda: jnp.matmul(ours, ours, preferred_element_type=jnp.float32).block_until_ready(),
+        "torch": lambda: theirs @ theirs,
+    }
     return {name: round(2 * len(square) ** 3 / fastest(work) / 1e9, 1) for name, work in works.items()}
 
 
@@ -105,10 +109,12 @@ def traced_milliseconds(work: Callable[[], object], kind_of: dict[str, str]) -> 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_input_flags(parser)
+    add_precision_flag(parser)
     args = parser.parse_args()
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     runtime.start()
-    config, repository, mesh = Config().updated(STEP_SETTINGS), Repository(args.backbone), make_mesh()
+    config = Config().updated(STEP_SETTINGS | {"mesh.precision": args.precision})
+    repository, mesh = Repository(args.backbone), make_mesh()
     points, shape = targets(load_corpus(args.source)["train"], 0), read_architecture(repository)
     labels = tuple(sorted({point.dialogue.problem_type for point in points}))
     manifest = Manifest(config, shape, pretrained_tokenizer(repository, shape.family, shape.vocab_size), labels)
@@ -128,11 +134,12 @@ def main() -> None:
     parts = traced_milliseconds(advance, kinds(step.as_text()))
     gflop = weight_flops(traced.jaxpr) / 1e9
     row = {
+        "precision": str(model.dtype),
         "ms": parts,
         "weight_gflop": round(gflop),
         "weight_gflops": round(1e3 * gflop / parts["products with weights"], 1),
     }
-    print(json.dumps(row | {"best_gflops": best_gflops()}))
+    print(json.dumps(row | {"best_gflops": best_gflops(str(model.dtype))}))
 
 
 if __name__ == "__main__":

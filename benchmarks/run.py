@@ -14,7 +14,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from harness import HERE, STEP_SETTINGS, add_input_flags, random_backbone, run_python
+from harness import HERE, STEP_SETTINGS, add_input_flags, add_precision_flag, random_backbone, run_python
 
 from glhg_jax.files import locate
 from glhg_jax.training.run_files import read_rows
@@ -33,7 +33,7 @@ print(json.dumps([torch.cuda.is_available(), seconds(torch.bfloat16) / seconds(t
 """
 
 
-def time_replies(workdir: str, source: str, name: str, rounds: int) -> None:
+def time_replies(args: argparse.Namespace, workdir: str, name: str) -> None:
     """Every reply is 40 tokens long, as the peer's are, and every round has other dialogues."""
     from glhg_jax import Supporter, runtime
     from glhg_jax.data.corpus import load_corpus
@@ -41,10 +41,9 @@ def time_replies(workdir: str, source: str, name: str, rounds: int) -> None:
 
     runtime.start()
     method, size = name.split("_")
-    supporter = Supporter.load(
-        workdir, {"decode.method": method, "decode.min_length": 40, "mesh.eval_batch_size": size}
-    )
-    points, times = fixed_sample(targets(load_corpus(source)["test"], 0), (rounds + 1) * int(size)), []
+    settings = {"decode.method": method, "decode.min_length": 40, "mesh.eval_batch_size": size}
+    supporter, rounds = Supporter.load(workdir, settings | {"mesh.precision": args.precision}), args.rounds
+    points, times = fixed_sample(targets(load_corpus(args.source)["test"], 0), (rounds + 1) * int(size)), []
     for index in range(rounds + 1):
         dialogues = [Dialogue(point.history, point.situation) for point in points[index :: rounds + 1]]
         begun = time.perf_counter()
@@ -56,7 +55,11 @@ def time_replies(workdir: str, source: str, name: str, rounds: int) -> None:
 def our_training(args: argparse.Namespace, workdir: Path, size: str, gpu: bool) -> tuple[float, float]:
     """The median time between logged rows, so the input pipeline counts. The last row also waits for validation."""
     every = 20 if gpu else 1
-    settings = {"data.source": args.source, "model.backbone": args.backbone} | STEP_SETTINGS
+    settings = {
+        "data.source": args.source,
+        "model.backbone": args.backbone,
+        "mesh.precision": args.precision,
+    } | STEP_SETTINGS
     settings |= {"train.batch_size": size, "train.steps": every * (args.rounds + 4), "train.log_every": every}
     settings |= {"train.eval_examples": 1, "train.validate_every": 10**6, "train.test": False}
     flags = [f"--config.{key}={value}" for key, value in settings.items()]
@@ -77,8 +80,8 @@ def row(args: argparse.Namespace, name: str, folder: Path, gpu: bool, bf16_cost:
     if training:
         ours, peak = our_training(args, folder / name, name.split("_")[1], gpu)
     else:
-        flags = [f"--rounds={args.rounds}", f"--source={args.source}", "--time-replies", folder / "train_16", name]
-        finished = run_python([__file__, *flags])
+        flags = [f"--rounds={args.rounds}", f"--source={args.source}", f"--precision={args.precision}"]
+        finished = run_python([__file__, *flags, "--time-replies", folder / "train_16", name])
         ours, peak = json.loads(finished.stdout), finished.peak_gb
     # A CPU without bfloat16 arithmetic emulates it, and one step can then take minutes.
     modes = [
@@ -106,10 +109,11 @@ def main() -> None:
     parser.add_argument("--rounds", type=int)
     parser.add_argument("--time-replies", nargs=2, help=argparse.SUPPRESS)
     add_input_flags(parser)
+    add_precision_flag(parser)
     args = parser.parse_args()
     args.rounds = args.rounds or (2 if args.quick else 5)
     if args.time_replies:
-        time_replies(args.time_replies[0], args.source, args.time_replies[1], args.rounds)
+        time_replies(args, *args.time_replies)
         return
     gpu, bf16_cost = json.loads(run_python(["-c", _PROBE]).stdout)
     with tempfile.TemporaryDirectory() as folder:

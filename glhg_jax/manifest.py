@@ -4,8 +4,6 @@ import dataclasses
 from dataclasses import dataclass, field
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import tokenizers
 from etils import epath
 from jax.sharding import Mesh
@@ -18,6 +16,7 @@ from glhg_jax.errors import UserError, first_line, require
 from glhg_jax.files import read_text, read_versioned, write_bytes, write_json
 from glhg_jax.model.architecture import Architecture
 from glhg_jax.model.glhg import Glhg
+from glhg_jax.model.precision import product_type
 
 RUN_FILE, EXPORT_FILE = "run.json", "export.json"
 _FORMATS = {RUN_FILE: "glhg run", EXPORT_FILE: "glhg export"}
@@ -67,13 +66,9 @@ class Manifest:
         return range(self.architecture.vocab_size, self.architecture.vocab_size + len(self.strategies))
 
     def model(self, mesh: Mesh | None = None) -> Glhg:
-        precision = self.config.mesh.precision
-        if precision == "auto":
-            precision = "float32" if jax.default_backend() == "cpu" else "bfloat16"
         shape = dataclasses.replace(self.architecture, vocab_size=self._strategy_tokens.stop)
-        return Glhg(
-            shape, self.config.model, len(self.problem_types), jnp.dtype(precision), self.config.mesh.remat, mesh
-        )
+        dtype = product_type(self.config.mesh.precision, shape.width)
+        return Glhg(shape, self.config.model, len(self.problem_types), dtype, self.config.mesh.remat, mesh)
 
     def encoder(self) -> ExampleEncoder:
         strategies = dict(zip(self.strategies, self._strategy_tokens, strict=True))

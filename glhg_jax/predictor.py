@@ -18,6 +18,7 @@ from glhg_jax.decoding.step import decoder_layers
 from glhg_jax.manifest import Manifest
 from glhg_jax.model.batch import PAD, PADDED, Batch, Capacity
 from glhg_jax.model.glhg import Glhg, Params, Scores
+from glhg_jax.model.precision import on_cpu
 from glhg_jax.progress import progress_bar
 from glhg_jax.training.mesh import feed, replicated
 
@@ -101,7 +102,7 @@ class Predictor:
 
         def run(batch: Batch, capacity: Capacity) -> Any:
             samples = len(batch.row) // self.mesh.size * count
-            shrinks = decode.method == "sample" and jax.default_backend() == "cpu"
+            shrinks = decode.method == "sample" and on_cpu()
             halvings = max(0, (samples // _NARROWEST_LOOP).bit_length() - 1) if shrinks else 0
             return _compiled(search, self.mesh, capacity=capacity, halvings=halvings, **static)(
                 self.params, layers, batch, settings

@@ -11,9 +11,12 @@ from jaxtyping import Array, Bool, Float, Int
 from glhg_jax.model.glhg import Glhg, Memory, Params
 from glhg_jax.model.layers import Heads, Hidden, Layer, attention, split_heads
 from glhg_jax.model.packing import Packing
+from glhg_jax.model.precision import activation_type
 from glhg_jax.model.transformer import Transformer
 
-Cache = list[tuple[Heads, Heads]]
+# Keys are kept transposed, as the product with a query takes them.
+KeysAndValues = tuple[Float[Array, "rows heads head_width slots"], Heads]
+Cache = list[KeysAndValues]
 
 
 def _kernels(change: Callable[[Array], Array], params: Params) -> Params:
@@ -39,7 +42,7 @@ class CachedDecoder:
         self, model: Glhg, params: Params, layers: list[Params], memory: Memory, capacity: int | None = None
     ) -> None:
         shape = self._shape = model.architecture
-        self._dtype, self._memory_mask, self._layers = model.dtype, memory.real[:, None], layers
+        self._dtype, self._memory_mask, self._layers = activation_type(model.dtype), memory.real[:, None], layers
         self.mesh = model.mesh
         self._ends, self._layer = Transformer(shape, model.dtype), Layer(shape, True, model.dtype)
         self._variables = {
@@ -47,7 +50,9 @@ class CachedDecoder:
         }
         packing = Packing.of(memory.real, capacity, model.mesh)
         nodes = packing.pack(memory.nodes)
-        self._memories = [self._apply(layer, nodes, packing, method="remember") for layer in layers]
+        memories = [self._apply(layer, nodes, packing, method="remember") for layer in layers]
+        # Without the barrier the compiler moves this transpose into the loop.
+        self._memories = jax.lax.optimization_barrier([(key.mT, value) for key, value in memories])
 
     def _apply(self, layer: Params, *args: Any, method: str | None = None) -> Any:
         # This transpose costs nothing: the compiler folds it into the product.
@@ -55,7 +60,8 @@ class CachedDecoder:
 
     def empty_cache(self, rows: int, slots: int) -> Cache:
         heads = self._shape.decoder_heads
-        return [(jnp.zeros((rows, heads, slots, self._shape.width // heads), self._dtype),) * 2 for _ in self._layers]
+        values = jnp.zeros((rows, heads, slots, self._shape.width // heads), self._dtype)
+        return [(values.mT, values) for _ in self._layers]
 
     def __call__(
         self,
@@ -75,18 +81,17 @@ class CachedDecoder:
         x: Any = self._ends.apply(self._variables, live.pack(tokens), position, method="before_layers")
         for layer, past, memory in zip(self._layers, cache, self._memories, strict=True):
 
-            def attend(fused: Hidden, past: tuple[Heads, Heads] = past) -> Hidden:
-                query, *new = split_heads(live.unpack(fused).reshape(len(past[0]), -1, fused.shape[-1]), heads, 3)
-                key, value = (
-                    jax.lax.dynamic_update_slice_in_dim(old, part, position * query.shape[2], 2)
-                    for old, part in zip(past, new, strict=True)
-                )
-                updated.append((key, value))
-                return live.pack(attention(query, key, value, visible).reshape(*tokens.shape, -1))
+            def attend(fused: Hidden, past: KeysAndValues = past) -> Hidden:
+                query, key, value = split_heads(live.unpack(fused).reshape(len(past[0]), -1, fused.shape[-1]), heads, 3)
+                slot = position * query.shape[2]
+                keys = jax.lax.dynamic_update_slice_in_dim(past[0], key.mT, slot, 3)
+                values = jax.lax.dynamic_update_slice_in_dim(past[1], value, slot, 2)
+                updated.append((keys, values))
+                return live.pack(attention(query, keys.mT, values, visible).reshape(*tokens.shape, -1))
 
-            def recall(projected: Hidden, memory: list[Heads] = memory) -> Hidden:
-                (query,), (key, value) = split_heads(live.unpack(projected), heads), memory
-                return live.pack(attention(query, key, value, self._memory_mask))
+            def recall(projected: Hidden, memory: KeysAndValues = memory) -> Hidden:
+                (query,), (keys, values) = split_heads(live.unpack(projected), heads), memory
+                return live.pack(attention(query, keys.mT, values, self._memory_mask))
 
             x = self._apply(layer, x, attend, recall)
         logits: Any = self._ends.apply(self._variables, x, method="after_layers")

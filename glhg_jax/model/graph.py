@@ -12,7 +12,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
 from glhg_jax.model.layers import MASKED, split_heads
-from glhg_jax.model.linear import Dense
+from glhg_jax.model.linear import dense
 from glhg_jax.model.packing import by_rows
 
 Nodes = Float[Array, "batch nodes width"]
@@ -52,7 +52,7 @@ class GraphLayer(nn.Module):
     def _project(self, nodes: Nodes, name: str) -> tuple[Array, Array, Array]:
         """W v for every node, and the receiver's and the sender's halves of a^T [W v_i || W v_j] (equation 6)."""
         width = nodes.shape[-1]
-        projected = Dense(width, use_bias=False, dtype=self.dtype, name=name)(nodes)
+        projected = dense(width, self.dtype, use_bias=False, name=name)(nodes)
         messages = by_rows(split_heads(projected, self.heads)[0], self.mesh)
         vector = self.param(f"{name}_score", nn.initializers.normal(width**-0.5), (2, self.heads, width // self.heads))
         receiving, sending = jnp.einsum("bhnd,shd->snbh", messages, vector)
@@ -70,7 +70,7 @@ class GraphLayer(nn.Module):
         weights = jraph.segment_softmax(scores, edges.receivers, count, indices_are_sorted=True)  # Equation 5.
         # Only scalars travel along the edges: as a matrix they mix the messages in one product.
         cells = edges.receivers * count + edges.senders
-        matrix = jraph.segment_sum(weights.astype(self.dtype), cells, count**2, True, True)
+        matrix = jraph.segment_sum(weights.astype(messages.dtype), cells, count**2, True, True)
         matrix = matrix.reshape(count, count, batch, self.heads)
         updates = [
             jnp.einsum("rsbh,bhsd->brhd", matrix[:1], global_messages),  # Equation 4.
@@ -115,5 +115,5 @@ class ConcatReasoner(nn.Module):
     @nn.compact
     def __call__(self, nodes: Nodes, real: Bool[Array, "batch nodes"], last_utterance: Array) -> tuple[Nodes, None]:
         joined = jnp.concatenate(jnp.broadcast_arrays(nodes[:, :1], nodes, nodes[:, -1:]), -1)
-        mix = Dense(nodes.shape[-1], kernel_init=nn.initializers.zeros, dtype=self.dtype, name="mix")
+        mix = dense(nodes.shape[-1], self.dtype, kernel_init=nn.initializers.zeros, name="mix")
         return nodes + mix(joined), None

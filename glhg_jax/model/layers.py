@@ -10,7 +10,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float
 
 from glhg_jax.model.architecture import Architecture
-from glhg_jax.model.linear import Dense, initial_weights, product
+from glhg_jax.model.linear import dense, initial_weights, product
 from glhg_jax.model.noise import Seeds, branch, dropout
 from glhg_jax.model.packing import Packing
 
@@ -35,11 +35,11 @@ def attention(
     rate: float = 0.0,
     seeds: Seeds = None,
 ) -> Float[Array, "batch queries width"]:
-    scores = product(query * query.shape[-1] ** -0.5, key, jnp.float32, transpose=True)
+    scores = product(query * query.shape[-1] ** -0.5, key, key.dtype, transpose=True, wide=True)
     scores += jnp.where(visible, 0.0, MASKED)[:, None]
     weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
     # Dividing after the product touches far fewer numbers than normalising the weights.
-    mixed = product(dropout(weights, rate, seeds).astype(value.dtype), value)
+    mixed = product(dropout(weights, rate, seeds), value, value.dtype)
     mixed = (mixed / weights.sum(-1, keepdims=True)).astype(value.dtype)
     return mixed.swapaxes(1, 2).reshape(query.shape[0], query.shape[2], -1)
 
@@ -60,13 +60,13 @@ class Layer(nn.Module):
     dtype: DTypeLike
 
     def setup(self) -> None:
-        shape, dense = self.architecture, partial(Dense, dtype=self.dtype, kernel_init=initial_weights)
-        self.self_qkv, self.self_out, self.self_norm = dense(3 * shape.width), dense(shape.width), Norm()
+        shape, linear = self.architecture, partial(dense, dtype=self.dtype, kernel_init=initial_weights)
+        self.self_qkv, self.self_out, self.self_norm = linear(3 * shape.width), linear(shape.width), Norm()
         if self.decoder:
-            self.cross_q, self.cross_kv = dense(shape.width), dense(2 * shape.width)
-            self.cross_out, self.cross_norm = dense(shape.width), Norm()
-        self.ffn_in = dense(shape.decoder_hidden if self.decoder else shape.encoder_hidden)
-        self.ffn_out, self.ffn_norm = dense(shape.width), Norm()
+            self.cross_q, self.cross_kv = linear(shape.width), linear(2 * shape.width)
+            self.cross_out, self.cross_norm = linear(shape.width), Norm()
+        self.ffn_in = linear(shape.decoder_hidden if self.decoder else shape.encoder_hidden)
+        self.ffn_out, self.ffn_norm = linear(shape.width), Norm()
 
     def remember(self, memory: Hidden, packing: Packing) -> list[Heads]:
         """Cross-attention's keys and values, from the packed memory."""

@@ -2,12 +2,15 @@
 
 import math
 from functools import partial
+from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
+
+from glhg_jax.model.precision import activation_type, on_cpu
 
 initial_weights = nn.initializers.normal(0.02)
 _LANES = 16
@@ -22,41 +25,74 @@ def _transposed(x: Float[Array, "... m n"]) -> Float[Array, "... n m"]:
     return jax.lax.cond(always, jnp.matrix_transpose, lambda x: jnp.zeros_like(x.mT), x)
 
 
-def _summed_over_rows(a: Float[Array, "... rows m"], b: Float[Array, "... rows n"]) -> Float[Array, "... m n"]:
+def _multiply(a: Array, b: Array, dtype: DTypeLike) -> Array:
+    """Only with a float32 result does a bfloat16 product reach the CPU's bfloat16 instructions."""
+    return jnp.matmul(a.astype(dtype), b.astype(dtype), preferred_element_type=jnp.float32)
+
+
+def _summed_over_rows(
+    a: Float[Array, "... rows m"], b: Float[Array, "... rows n"], dtype: DTypeLike
+) -> Float[Array, "... m n"]:
     """a.T @ b, transposing the narrower of the two."""
-    return _transposed(_transposed(b) @ a) if a.shape[-1] > b.shape[-1] else _transposed(a) @ b
+    if a.shape[-1] > b.shape[-1]:
+        return _transposed(_summed_over_rows(b, a, dtype))
+    return _multiply(_transposed(a), b, dtype)
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(2,))
-def _product(a: Array, b: Array, transpose: bool) -> Array:
-    return a @ (b.mT if transpose else b)
-
-
-def _gradients(transpose: bool, inputs: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
-    a, b = inputs
-    rows = [x.reshape(*b.shape[:-2], -1, x.shape[-1]) for x in ((gradient, a) if transpose else (a, gradient))]
-    return _product(gradient, b, not transpose), _summed_over_rows(*rows)
-
-
-_product.defvjp(lambda a, b, transpose: (_product(a, b, transpose), (a, b)), _gradients)
-
-
-def _narrow_product(x: Float[Array, "... m"], weights: Float[Array, "n m"]) -> Float[Array, "... n"]:
+def _is_narrow(a: Array, b: Array) -> bool:
     """The CPU kernels repack their right operand in every call. For a few rows that must not be the weights."""
+    return b.ndim == 2 and jax.device_count() == 1 and math.prod(a.shape[:-1]) <= 4 * _LANES
+
+
+def _weights_first(x: Float[Array, "... m"], weights: Float[Array, "n m"], dtype: DTypeLike) -> Float[Array, "... n"]:
+    """x @ weights.T, as (weights @ x.T).T."""
     rows = x.reshape(-1, x.shape[-1])
-    columns = jax.lax.optimization_barrier(jnp.pad(rows, ((0, -len(rows) % _LANES if len(rows) > 1 else 0), (0, 0))).T)
-    return jax.lax.optimization_barrier(weights @ columns).T[: len(rows)].reshape(*x.shape[:-1], -1)
+    if len(rows) == 1 and dtype == jnp.float32:  # Only float32 has a kernel for one vector.
+        return (weights @ rows[0]).reshape(*x.shape[:-1], -1)
+    columns = _transposed(jnp.pad(rows, ((0, -len(rows) % _LANES), (0, 0))))
+    return _transposed(_multiply(weights, columns, dtype))[: len(rows)].reshape(*x.shape[:-1], -1)
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(2, 3))
+def _product(a: Array, b: Array, dtype: DTypeLike, transpose: bool) -> Array:
+    if not transpose:
+        return _multiply(a, b, dtype)
+    if _is_narrow(a, b):
+        return _weights_first(a, b, dtype)
+    if dtype == jnp.float32:
+        return a @ b.mT
+    # No bfloat16 kernel reads a transposed operand, so transpose whichever way moves fewer numbers.
+    if b.ndim == 2 and math.prod(a.shape[:-1]) * sum(b.shape) < b.size:
+        return _weights_first(a, b, dtype)
+    return _multiply(a, _transposed(b), dtype)
+
+
+def _gradients(dtype: DTypeLike, transpose: bool, inputs: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
+    a, b = inputs
+    left, right = (x.reshape(*b.shape[:-2], -1, x.shape[-1]) for x in ((gradient, a) if transpose else (a, gradient)))
+    return _product(gradient, b, dtype, not transpose), _summed_over_rows(left, right, dtype)
+
+
+_product.defvjp(lambda a, b, dtype, transpose: (_product(a, b, dtype, transpose), (a, b)), _gradients)
 
 
 def product(
-    a: Float[Array, "... rows m"], b: Array, dtype: DTypeLike | None = None, *, transpose: bool = False
+    a: Float[Array, "... rows m"], b: Array, dtype: DTypeLike, *, transpose: bool = False, wide: bool = False
 ) -> Float[Array, "... rows n"]:
-    """a @ b, or with `transpose` a @ b.T, as `dtype`. `b` is one matrix, or one for each of `a`'s."""
-    if jax.default_backend() != "cpu" or a.dtype != jnp.float32:
-        return jnp.matmul(a, b.mT if transpose else b, preferred_element_type=dtype)
-    if b.ndim == 2 and jax.device_count() == 1 and math.prod(a.shape[:-1]) <= 4 * _LANES:
-        return _narrow_product(a, b if transpose else b.T)
-    return _product(a, b, transpose)
+    """a @ b, or with `transpose` a @ b.T, with both rounded to `dtype`. `b` is one matrix, or one for each of `a`'s.
+
+    The result is float32 if `wide`, and otherwise an activation.
+    """
+    if not on_cpu():
+        a, b = a.astype(dtype), b.astype(dtype)
+        return jnp.matmul(a, b.mT if transpose else b, preferred_element_type=jnp.float32 if wide else None)
+    if _is_narrow(a, b) and not transpose:
+        b, transpose = b.T, True
+    return _product(a, b, jnp.dtype(dtype), transpose)
 
 
-Dense = partial(nn.Dense, dot_general=lambda x, kernel, *_, **__: product(x, kernel))
+def dense(features: int, dtype: DTypeLike, **options: Any) -> nn.Dense:
+    def multiply(x: Array, kernel: Array, *_: Any, **__: Any) -> Array:
+        return product(x, kernel, dtype)
+
+    return nn.Dense(features, dtype=activation_type(dtype), dot_general=multiply, **options)

@@ -15,6 +15,7 @@ from glhg_jax.model.layers import Hidden, Layer, Norm, attention, split_heads
 from glhg_jax.model.linear import initial_weights, product
 from glhg_jax.model.noise import Seeds, branch, dropout, mix
 from glhg_jax.model.packing import Packing, by_rows
+from glhg_jax.model.precision import activation_type
 
 Tokens = Int[Array, "batch length"]
 # Applies a layer, given its input, a seed for each token and a seed for each example.
@@ -114,7 +115,10 @@ class Transformer(nn.Module):
         """The packed next-token logits under teacher forcing."""
         heads, rate = self.architecture.decoder_heads, self.architecture.attention_dropout
         nodes = Packing.of(memory_mask, memory_capacity, self.mesh)
-        causal, memory = jnp.tri(tokens.shape[1], dtype=bool)[None], nodes.pack(memory.astype(self.dtype))
+        causal, memory = (
+            jnp.tri(tokens.shape[1], dtype=bool)[None],
+            nodes.pack(memory.astype(activation_type(self.dtype))),
+        )
 
         def call(layer: Layer, x: Hidden, token_seeds: Seeds, seeds: Seeds) -> Hidden:
             def attend(fused: Hidden) -> Hidden:
@@ -139,5 +143,4 @@ class Transformer(nn.Module):
         return self._logits(self.decoder.leave(x))
 
     def _logits(self, x: Hidden) -> Float[Array, "rows slots vocab"]:
-        x, embedding = x.astype(self.dtype), self.embedding.astype(self.dtype)
-        return product(x, embedding, jnp.float32, transpose=True) + self.logits_bias
+        return product(x, self.embedding, self.dtype, transpose=True, wide=True) + self.logits_bias

@@ -35,8 +35,8 @@ class Sweep:
 
     def _candidates(self, predictor: Predictor, batch: Batch) -> list[Generated]:
         """Stored under a digest of all that they depend on: the weights, the inputs and the decoding settings."""
-        config = predictor.manifest.config
-        identity = int(checksum(predictor.params)), config.decode, predictor.candidate_count, config.mesh.precision
+        decode, precision = predictor.manifest.config.decode, predictor.manifest.model().dtype
+        identity = int(checksum(predictor.params)), decode, predictor.candidate_count, precision
         digest = hashlib.sha256(repr(identity).encode() + b"".join(field.tobytes() for field in batch))
         path = self.folder / "candidates" / f"{digest.hexdigest()[:24]}.jsonl"
         if not on_leader(path.exists):

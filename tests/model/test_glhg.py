@@ -4,7 +4,11 @@ import jax
 import numpy as np
 import pytest
 from flax.traverse_util import flatten_dict
+from jax.flatten_util import ravel_pytree
 
+from glhg_jax.decoding.rules import Rules, Settings
+from glhg_jax.decoding.search import search
+from glhg_jax.decoding.step import decoder_layers
 from glhg_jax.model.batch import PAD, Batch, Capacity
 from glhg_jax.model.noise import dropout, mix
 from tests.tiny import random_batch, random_model
@@ -91,3 +95,24 @@ def test_dropout_masks_are_fair_and_independent():
     assert kept.mean() == pytest.approx(1, abs=0.004)
     for axis in range(3):
         assert abs(np.corrcoef(kept.ravel(), np.roll(kept, 1, axis).ravel())[0, 1]) < 0.006
+
+
+def test_an_accelerators_bfloat16_activations_train_and_decode_close_to_float32(monkeypatch):
+    (model, params), rules = random_model(), Rules((2, 1), 2, (0, 1), 50, range(0), 0, 1)
+
+    def outputs(model):
+        def work(params):
+            loss, gradient = jax.value_and_grad(lambda p: model.apply({"params": p}, BATCH).token_nll.sum())(params)
+            settings, layers = Settings(np.uint32(0), 1.0, 1.0, 1.0, 1, 1), decoder_layers(model, params)
+            found = search(params, layers, BATCH, settings, model=model, rules=rules, method="beam", count=2)[0]
+            return loss, ravel_pytree(gradient)[0], found.log_prob
+
+        return jax.device_get(jax.jit(work)(params))
+
+    loss, gradient, log_probs = outputs(model)
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    rough_loss, rough_gradient, rough_log_probs = outputs(model.clone(dtype="bfloat16"))
+    assert rough_loss != loss
+    assert rough_loss == pytest.approx(loss, rel=0.005)
+    assert np.linalg.norm(rough_gradient - gradient) < 0.1 * np.linalg.norm(gradient)
+    np.testing.assert_allclose(rough_log_probs, log_probs, atol=0.1)

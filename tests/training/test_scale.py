@@ -7,7 +7,8 @@ from glhg_jax.config import Config
 from glhg_jax.training.mesh import AXES, AXIS_TYPES
 
 
-def test_blenderbot_3b_lowers_for_a_tpu_slice_with_its_state_divided():
+def test_blenderbot_3b_lowers_for_a_tpu_slice_with_its_state_divided(monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
     config = Config().updated(
         {"mesh.remat": True, "mesh.accumulate": 2, "train.batch_size": 128, "mesh.precision": "bfloat16"}
     )

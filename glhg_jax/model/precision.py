@@ -1,0 +1,36 @@
+"""The number types that the model computes in, on the hardware at hand."""
+
+from functools import cache
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import DTypeLike
+
+# Narrower layers spend most of a CPU's time outside their products.
+_NARROWEST_FOR_BFLOAT16 = 512
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+@cache
+def cpu_multiplies_bfloat16() -> bool:
+    """Known on Linux alone. Other CPUs emulate bfloat16, which is slower than float32."""
+    features = Path("/proc/cpuinfo")
+    return features.exists() and b"avx512_bf16" in features.read_bytes()
+
+
+def product_type(precision: str, width: int) -> np.dtype:
+    """What `mesh.precision` means for a model of this width."""
+    if precision == "auto":
+        faster = not on_cpu() or (width >= _NARROWEST_FOR_BFLOAT16 and cpu_multiplies_bfloat16())
+        precision = "bfloat16" if faster else "float32"
+    return jnp.dtype(precision)
+
+
+def activation_type(dtype: DTypeLike) -> DTypeLike:
+    """What lies between products in `dtype`. A CPU has bfloat16 instructions for nothing but products."""
+    return jnp.float32 if on_cpu() else dtype

@@ -30,6 +30,8 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc" and not any(importlib.util.find_spec(name) for name in _ACCELERATOR_PLUGINS):
         for option, value in ((_M_ARENA_MAX, 1), (_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, -1)):
             ctypes.CDLL(None).mallopt(option, value)
+        # Calls from a thread of their own now and then miss the last call's block, and the heap grows by another.
+        jax.config.update("jax_cpu_enable_async_dispatch", False)
 
 
 def start() -> None:

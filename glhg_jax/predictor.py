@@ -14,7 +14,7 @@ from glhg_jax.candidates import Candidate
 from glhg_jax.data.batches import Loads, Plan, capacity_for, plan_epoch, token_loads
 from glhg_jax.decoding.rules import Settings
 from glhg_jax.decoding.search import Found, search
-from glhg_jax.decoding.step import decoder_layers
+from glhg_jax.decoding.step import DecoderWeights, decoder_weights
 from glhg_jax.manifest import Manifest
 from glhg_jax.model.batch import PAD, PADDED, Batch, Capacity
 from glhg_jax.model.glhg import Glhg, Params, Scores
@@ -56,7 +56,7 @@ class Predictor:
     params: Params
     mesh: Mesh
     # Filled when first needed, and shared by the copies that `with_manifest` makes.
-    _layers: list[Params] = field(default_factory=list, repr=False)
+    _weights: list[DecoderWeights] = field(default_factory=list, repr=False)
     _capacities: dict[tuple[str, int], Capacity] = field(default_factory=dict, repr=False)
 
     def with_manifest(self, **changes: Any) -> "Predictor":
@@ -93,7 +93,7 @@ class Predictor:
             "count": count,
             "score": score,
         }
-        layers = self._decoder_layers()
+        weights = self._decoder_weights()
         settings = Settings(
             np.uint32(decode.seed),
             *np.array([decode.temperature, decode.top_p, decode.length_penalty], np.float32),
@@ -105,7 +105,7 @@ class Predictor:
             shrinks = decode.method == "sample" and on_cpu()
             halvings = max(0, (samples // _NARROWEST_LOOP).bit_length() - 1) if shrinks else 0
             return _compiled(search, self.mesh, capacity=capacity, halvings=halvings, **static)(
-                self.params, layers, batch, settings
+                self.params, weights, batch, settings
             )
 
         return self._map("generate and score" if score else "generate", run, examples, self._rows_per_device(count))
@@ -125,10 +125,10 @@ class Predictor:
             for row in range(len(tokens))
         ]
 
-    def _decoder_layers(self) -> list[Params]:
-        if not self._layers:
-            self._layers[:] = jax.jit(decoder_layers, static_argnums=0)(self.manifest.model(), self.params)
-        return self._layers
+    def _decoder_weights(self) -> DecoderWeights:
+        if not self._weights:
+            self._weights[:] = [jax.jit(decoder_weights, static_argnums=0)(self.manifest.model(), self.params)]
+        return self._weights[0]
 
     def _candidate(self, tokens: np.ndarray, log_prob: float) -> Candidate:
         tokenizer, written = self.manifest.tokenizer, tokens[tokens != PAD]

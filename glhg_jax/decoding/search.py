@@ -9,7 +9,7 @@ from jaxtyping import Array, ArrayLike, Int, Key
 from glhg_jax.decoding.beam import beam_search
 from glhg_jax.decoding.rules import Hypotheses, Rules, Settings
 from glhg_jax.decoding.sampling import sample
-from glhg_jax.decoding.step import CachedDecoder
+from glhg_jax.decoding.step import CachedDecoder, DecoderWeights
 from glhg_jax.model.batch import PAD, PADDED, Batch, Capacity
 from glhg_jax.model.glhg import Glhg, Params, Scores
 from glhg_jax.model.graph import Attention
@@ -33,7 +33,7 @@ def _keys(seed: ArrayLike, batch: Batch, count: int) -> Key[Array, "batch count"
 
 def search(
     params: Params,
-    layers: list[Params],
+    weights: DecoderWeights,
     batch: Batch,
     settings: Settings,
     *,
@@ -47,11 +47,11 @@ def search(
 ) -> Found:
     """`count` beams or samples for each example. With `score`, the same encoding also gives the targets' likelihoods.
 
-    `layers` is what `decoder_layers` makes of `params`.
+    `weights` is what `decoder_weights` makes of `params`.
     """
     glhg = model.bind({"params": params})
     memory = glhg.encode(batch, capacity.encoder)
-    decoder, real = CachedDecoder(model, params, layers, memory, capacity.encoder), batch.history[:, 0] != PAD
+    decoder, real = CachedDecoder(model, params, weights, memory, capacity.encoder), batch.history[:, 0] != PAD
     if method == "beam":
         hypotheses = beam_search(decoder, real, count, rules, settings)
     else:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from glhg_jax.model.glhg import Glhg, Memory, Params
 from glhg_jax.model.layers import Heads, Hidden, Layer, attention, split_heads
+from glhg_jax.model.linear import for_few_rows
 from glhg_jax.model.packing import Packing
 from glhg_jax.model.precision import activation_type
 from glhg_jax.model.transformer import Transformer
@@ -23,13 +24,22 @@ def _kernels(change: Callable[[Array], Array], params: Params) -> Params:
     return jax.tree.map_with_path(lambda path, x: change(x) if path[-1].key == "kernel" else x, params)
 
 
-def decoder_layers(model: Glhg, params: Params) -> list[Params]:
-    """The decoder's layers apart, in the compute precision, with kernels as [out, in]: the layout that few rows want.
+class DecoderWeights(NamedTuple):
+    """Each layer apart, and the output projection, which in float32 is the embedding itself and is not copied."""
 
-    It reads every weight, so a caller that decodes more than once keeps the result.
-    """
-    stacked = _kernels(lambda x: x.astype(model.dtype).swapaxes(1, 2), params["backbone"]["decoder"]["layers"])
-    return [jax.tree.map(itemgetter(index), stacked) for index in range(model.architecture.decoder_layers)]
+    layers: list[Params]
+    vocabulary: Array | None
+
+
+def decoder_weights(model: Glhg, params: Params) -> DecoderWeights:
+    """In the type and layout that a step reads fastest. A caller that decodes more than once keeps the result."""
+
+    def laid_out(kernel: Array) -> Array:
+        return for_few_rows(kernel.astype(model.dtype))
+
+    stacked, embedding = _kernels(laid_out, params["backbone"]["decoder"]["layers"]), params["backbone"]["embedding"]
+    layers = [jax.tree.map(itemgetter(index), stacked) for index in range(model.architecture.decoder_layers)]
+    return DecoderWeights(layers, None if embedding.dtype == model.dtype else laid_out(embedding.T))
 
 
 class CachedDecoder:
@@ -39,15 +49,14 @@ class CachedDecoder:
     """
 
     def __init__(
-        self, model: Glhg, params: Params, layers: list[Params], memory: Memory, capacity: int | None = None
+        self, model: Glhg, params: Params, weights: DecoderWeights, memory: Memory, capacity: int | None = None
     ) -> None:
         shape = self._shape = model.architecture
+        layers, self._vocabulary = weights
         self._dtype, self._memory_mask, self._layers = activation_type(model.dtype), memory.real[:, None], layers
         self.mesh = model.mesh
         self._ends, self._layer = Transformer(shape, model.dtype), Layer(shape, True, model.dtype)
-        self._variables = {
-            "params": params["backbone"] | {"embedding": params["backbone"]["embedding"].astype(model.dtype)}
-        }
+        self._variables = {"params": params["backbone"]}
         packing = Packing.of(memory.real, capacity, model.mesh)
         nodes = packing.pack(memory.nodes)
         memories = [self._apply(layer, nodes, packing, method="remember") for layer in layers]
@@ -55,8 +64,8 @@ class CachedDecoder:
         self._memories = jax.lax.optimization_barrier([(key.mT, value) for key, value in memories])
 
     def _apply(self, layer: Params, *args: Any, method: str | None = None) -> Any:
-        # This transpose costs nothing: the compiler folds it into the product.
-        return self._layer.apply({"params": _kernels(jnp.transpose, layer)}, *args, method=method)
+        # A transpose here costs nothing: the compiler folds it into the product.
+        return self._layer.apply({"params": _kernels(for_few_rows, layer)}, *args, method=method)
 
     def empty_cache(self, rows: int, slots: int) -> Cache:
         heads = self._shape.decoder_heads
@@ -94,5 +103,6 @@ class CachedDecoder:
                 return live.pack(attention(query, keys.mT, values, self._memory_mask))
 
             x = self._apply(layer, x, attend, recall)
-        logits: Any = self._ends.apply(self._variables, x, method="after_layers")
+        stored = self._variables["params"]["embedding"] if self._vocabulary is None else self._vocabulary
+        logits: Any = self._ends.apply(self._variables, x, for_few_rows(stored), method="after_layers")
         return jax.nn.log_softmax(logits), updated

@@ -27,6 +27,8 @@ def _transposed(x: Float[Array, "... m n"]) -> Float[Array, "... n m"]:
 
 def _multiply(a: Array, b: Array, dtype: DTypeLike) -> Array:
     """Only with a float32 result does a bfloat16 product reach the CPU's bfloat16 instructions."""
+    if dtype != jnp.float32 and a.size == a.shape[-1]:  # There is no bfloat16 kernel for one vector.
+        return _multiply(jnp.concatenate([a, a], -2), b, dtype)[..., :1, :]
     return jnp.matmul(a.astype(dtype), b.astype(dtype), preferred_element_type=jnp.float32)
 
 
@@ -39,15 +41,15 @@ def _summed_over_rows(
     return _multiply(_transposed(a), b, dtype)
 
 
-def _is_narrow(a: Array, b: Array) -> bool:
-    """The CPU kernels repack their right operand in every call. For a few rows that must not be the weights."""
-    return b.ndim == 2 and jax.device_count() == 1 and math.prod(a.shape[:-1]) <= 4 * _LANES
+def _is_narrow(a: Array, b: Array, dtype: DTypeLike) -> bool:
+    """The kernels repack their right operand in every call. For a few float32 rows that must not be the weights."""
+    return dtype == jnp.float32 and b.ndim == 2 and jax.device_count() == 1 and math.prod(a.shape[:-1]) <= 4 * _LANES
 
 
 def _weights_first(x: Float[Array, "... m"], weights: Float[Array, "n m"], dtype: DTypeLike) -> Float[Array, "... n"]:
     """x @ weights.T, as (weights @ x.T).T."""
     rows = x.reshape(-1, x.shape[-1])
-    if len(rows) == 1 and dtype == jnp.float32:  # Only float32 has a kernel for one vector.
+    if len(rows) == 1 and dtype == jnp.float32:
         return (weights @ rows[0]).reshape(*x.shape[:-1], -1)
     columns = _transposed(jnp.pad(rows, ((0, -len(rows) % _LANES), (0, 0))))
     return _transposed(_multiply(weights, columns, dtype))[: len(rows)].reshape(*x.shape[:-1], -1)
@@ -57,7 +59,7 @@ def _weights_first(x: Float[Array, "... m"], weights: Float[Array, "n m"], dtype
 def _product(a: Array, b: Array, dtype: DTypeLike, transpose: bool) -> Array:
     if not transpose:
         return _multiply(a, b, dtype)
-    if _is_narrow(a, b):
+    if _is_narrow(a, b, dtype):
         return _weights_first(a, b, dtype)
     if dtype == jnp.float32:
         return a @ b.mT
@@ -86,9 +88,15 @@ def product(
     if not on_cpu():
         a, b = a.astype(dtype), b.astype(dtype)
         return jnp.matmul(a, b.mT if transpose else b, preferred_element_type=jnp.float32 if wide else None)
-    if _is_narrow(a, b) and not transpose:
+    dtype = jnp.dtype(dtype)
+    if _is_narrow(a, b, dtype) and not transpose:
         b, transpose = b.T, True
-    return _product(a, b, jnp.dtype(dtype), transpose)
+    return _product(a, b, dtype, transpose)
+
+
+def for_few_rows(kernel: Float[Array, "... m n"]) -> Array:
+    """The layout to keep a kernel in, for products with few rows. Applied again, it gives the kernel back."""
+    return kernel if on_cpu() and kernel.dtype == jnp.bfloat16 else kernel.mT
 
 
 def dense(features: int, dtype: DTypeLike, **options: Any) -> nn.Dense:

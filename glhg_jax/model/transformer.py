@@ -133,14 +133,14 @@ class Transformer(nn.Module):
 
         words = self.embedding[packing.pack(tokens.clip(0))]
         positions = jnp.broadcast_to(jnp.arange(tokens.shape[1]), tokens.shape)
-        return by_rows(self._logits(self.decoder(words, positions, packing, call, seeds)), self.mesh)
+        states = self.decoder(words, positions, packing, call, seeds)
+        logits = product(states, self.embedding, self.dtype, transpose=True, wide=True)
+        return by_rows(logits + self.logits_bias, self.mesh)
 
     def before_layers(self, tokens: Tokens, position: Int[Array, ""]) -> Hidden:
         """With `after_layers`, the ends of one cached decoder step."""
         return self.decoder.enter(self.embedding[tokens], position)
 
-    def after_layers(self, x: Hidden) -> Float[Array, "rows slots vocab"]:
-        return self._logits(self.decoder.leave(x))
-
-    def _logits(self, x: Hidden) -> Float[Array, "rows slots vocab"]:
-        return product(x, self.embedding, self.dtype, transpose=True, wide=True) + self.logits_bias
+    def after_layers(self, x: Hidden, vocabulary: Float[Array, "width vocab"]) -> Float[Array, "rows slots vocab"]:
+        """`vocabulary` is the embedding, transposed."""
+        return product(self.decoder.leave(x), vocabulary, self.dtype, wide=True) + self.logits_bias

@@ -14,7 +14,7 @@ from transformers import NoRepeatNGramLogitsProcessor, TopPLogitsWarper
 from glhg_jax.decoding.rules import Rules, Settings
 from glhg_jax.decoding.sampling import draw_from_nucleus
 from glhg_jax.decoding.search import search
-from glhg_jax.decoding.step import decoder_layers
+from glhg_jax.decoding.step import decoder_weights
 from glhg_jax.model.batch import PAD, Batch
 from tests.tiny import random_batch, random_model
 
@@ -28,7 +28,7 @@ draw_many = jax.jit(jax.vmap(draw_from_nucleus, (0, None, None)))
 
 def decode(batch, settings=SETTINGS, rules=RULES, method="sample"):
     return jax.device_get(
-        compiled(PARAMS, decoder_layers(MODEL, PARAMS), batch, settings, rules=rules, method=method, count=4)[0]
+        compiled(PARAMS, decoder_weights(MODEL, PARAMS), batch, settings, rules=rules, method=method, count=4)[0]
     )
 
 
@@ -77,7 +77,7 @@ def test_a_reply_depends_on_the_seed_and_its_own_input_only():
 def test_dropping_finished_samples_changes_none(halvings):
     eager_to_end = PARAMS["backbone"]["logits_bias"] + 1.5 * (np.arange(50) == RULES.end)
     params = PARAMS | {"backbone": PARAMS["backbone"] | {"logits_bias": eager_to_end}}
-    run = partial(compiled, params, decoder_layers(MODEL, params), random_batch(), SETTINGS, rules=RULES, count=4)
+    run = partial(compiled, params, decoder_weights(MODEL, params), random_batch(), SETTINGS, rules=RULES, count=4)
     whole = run(method="sample").hypotheses
     lengths = np.sort((whole.tokens != PAD).sum(-1).ravel())
     assert lengths[7] < lengths[-1]  # So a narrower loop has work to do.

@@ -8,7 +8,7 @@ from jax.flatten_util import ravel_pytree
 
 from glhg_jax.decoding.rules import Rules, Settings
 from glhg_jax.decoding.search import search
-from glhg_jax.decoding.step import decoder_layers
+from glhg_jax.decoding.step import decoder_weights
 from glhg_jax.model.batch import PAD, Batch, Capacity
 from glhg_jax.model.noise import dropout, mix
 from tests.tiny import random_batch, random_model
@@ -103,7 +103,7 @@ def test_an_accelerators_bfloat16_activations_train_and_decode_close_to_float32(
     def outputs(model):
         def work(params):
             loss, gradient = jax.value_and_grad(lambda p: model.apply({"params": p}, BATCH).token_nll.sum())(params)
-            settings, layers = Settings(np.uint32(0), 1.0, 1.0, 1.0, 1, 1), decoder_layers(model, params)
+            settings, layers = Settings(np.uint32(0), 1.0, 1.0, 1.0, 1, 1), decoder_weights(model, params)
             found = search(params, layers, BATCH, settings, model=model, rules=rules, method="beam", count=2)[0]
             return loss, ravel_pytree(gradient)[0], found.log_prob
 

@@ -28,15 +28,23 @@ RECIPE = Config().updated(
     }
 )
 _ONE_HELD_OUT_IN = 50
+_COLUMNS = ("head", "relation", "tail")
 
 
 def read_tuples(path: PathLike) -> list[tuple[str, str]]:
-    """The (event, intention) pairs of a table of head, relation and tail. Other relations and "none" are left out."""
-    found = []
+    """The (event, intention) pairs of a table of head, relation and tail, or of the columns that a header so names.
+
+    Other relations and "none" are left out.
+    """
+    found, header = [], _COLUMNS
     for line, cells in split_rows(read_text(path), str(path)):
-        if len(cells) > 1 and cells[1].lower() == "xintent":
-            require(len(cells) <= 3, f"{path}, line {line}: more columns than head, relation and tail")
-            found += [(cells[0], tail) for tail in cells[2:] if is_answer(tail)]
+        names, row = tuple(cell.lower() for cell in cells), dict(zip(header, cells, strict=False))
+        if set(_COLUMNS) <= set(names):
+            header = names
+        elif row.get("relation", "").lower() == "xintent":
+            require(len(cells) <= len(header), f"{path}, line {line}: more columns than {', '.join(header)}")
+            require(row.get("head"), f"{path}, line {line}: the head is empty")
+            found += [(row["head"], row["tail"])] if is_answer(row.get("tail", "")) else []
     require(found, f"{path} has no rows of head, xIntent and tail")
     return found
 

@@ -16,6 +16,7 @@ from jax.sharding import Mesh
 from glhg_jax.config import Config
 from glhg_jax.data.batches import Plan
 from glhg_jax.errors import UserError
+from glhg_jax.heap import release_freed_memory
 from glhg_jax.model.batch import Batch
 from glhg_jax.model.glhg import Params
 from glhg_jax.progress import progress_bar
@@ -72,6 +73,8 @@ class Loop:
                 if metrics:
                     bar.set_postfix(loss=f"{metrics['loss']:.3f}", refresh=False)
                     self._record(step, current, metrics, stop, metrics_log)
+                if step == done + 1:
+                    release_freed_memory()
                 self._profile(step + 1, current, trace)
         if stop:
             log.info("Stopped by %s and saved step %d. The same command resumes.", signal.Signals(stop).name, step)
@@ -144,3 +147,4 @@ class Loop:
             if rows:
                 rows.flush()
             self.checkpoints.save(step, state, metrics.get("validation_ppl"))
+            release_freed_memory()

@@ -142,6 +142,14 @@ def test_tuples_as_people_save_them(tmp_path):
         atomic.read_tuples(SAMPLE)
 
 
+def test_a_header_says_which_column_of_the_tuples_is_which(tmp_path):
+    (tmp_path / "a.csv").write_text("Tail,Relation,Head,Source\nto live,xIntent,PersonX eats,mine\n")
+    assert atomic.read_tuples(tmp_path / "a.csv") == [("PersonX eats", "to live")]
+    (tmp_path / "a.csv").write_text("PersonX eats,xIntent,to live\n,xIntent,to grow\n")
+    with pytest.raises(UserError, match="line 2: the head is empty"):
+        atomic.read_tuples(tmp_path / "a.csv")
+
+
 def test_the_metric_gives_the_known_figures(shared_data):
     path = shared_data / "intentions" / "comet_bart_reference.jsonl"
     tails = [tails for _, tails in atomic.read_references(path)]

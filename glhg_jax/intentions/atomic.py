@@ -28,7 +28,7 @@ RECIPE = Config().updated(
     }
 )
 _ONE_HELD_OUT_IN = 50
-_COLUMNS = ("head", "relation", "tail")
+_COLUMNS: tuple[str, ...] = ("head", "relation", "tail")
 
 
 def read_tuples(path: PathLike) -> list[tuple[str, str]]:

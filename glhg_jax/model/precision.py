@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
-# Narrower layers spend most of a CPU's time outside their products.
+# A narrower model gains little on a CPU, and keeps the exactness of float32.
 _NARROWEST_FOR_BFLOAT16 = 512
 
 

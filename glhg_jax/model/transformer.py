@@ -115,10 +115,8 @@ class Transformer(nn.Module):
         """The packed next-token logits under teacher forcing."""
         heads, rate = self.architecture.decoder_heads, self.architecture.attention_dropout
         nodes = Packing.of(memory_mask, memory_capacity, self.mesh)
-        causal, memory = (
-            jnp.tri(tokens.shape[1], dtype=bool)[None],
-            nodes.pack(memory.astype(activation_type(self.dtype))),
-        )
+        memory = nodes.pack(memory.astype(activation_type(self.dtype)))
+        causal = jnp.tri(tokens.shape[1], dtype=bool)[None]
 
         def call(layer: Layer, x: Hidden, token_seeds: Seeds, seeds: Seeds) -> Hidden:
             def attend(fused: Hidden) -> Hidden:

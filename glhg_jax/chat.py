@@ -75,7 +75,7 @@ def main(argv: Sequence[str]) -> None:
     from glhg_jax.supporter import Supporter
 
     runtime.start()
-    supporter = Supporter.load(args.workdir, overrides)
+    supporter = Supporter.load_for_chat(args.workdir, overrides)
     supporter.warm_up()
     _say(_HELP)
     converse(supporter, args.situation, args.crisis_message)

@@ -17,7 +17,7 @@ from glhg_jax.training.run_files import TEST_METRICS, TEST_REPLIES
 
 def run_experiment(config: Config, workdir: PathLike, test_examples: int | None = None) -> dict[str, Any] | None:
     """The test metrics, or None with `train.test` off. `test_examples` takes the place of `train.eval_examples`."""
-    Selector(config.select)  # A mistyped re-ranker should show now, and not after training.
+    Selector(config.select, frozenset())  # A mistyped re-ranker should show now, and not after training.
     corpus = load_corpus(config.data.source)
     with contextlib.closing(RunDirectory(workdir)) as run:
         fit(config, corpus, run)

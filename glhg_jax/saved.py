@@ -19,6 +19,7 @@ from glhg_jax.manifest import EXPORT_FILE, RUN_FILE, Manifest
 from glhg_jax.model.glhg import Params
 from glhg_jax.model.weight_files import Tensor, read_safetensors
 from glhg_jax.predictor import Predictor
+from glhg_jax.selection.phrases import STOCK_FILE
 from glhg_jax.training.distributed import on_leader
 from glhg_jax.training.mesh import make_mesh, to_host
 from glhg_jax.training.state import abstract_params, make_params
@@ -81,8 +82,9 @@ def export(path: PathLike, output: PathLike, overrides: Mapping[str, Any]) -> No
     def write() -> None:
         with new_folder(target) as folder:
             (folder / _WEIGHTS_FILE).write_bytes(safetensors.numpy.save(arrays))
-            if (source / TABLE_FILE).exists():
-                (folder / TABLE_FILE).write_bytes((source / TABLE_FILE).read_bytes())
+            for name in (TABLE_FILE, STOCK_FILE):
+                if (source / name).exists():
+                    (folder / name).write_bytes((source / name).read_bytes())
             predictor.manifest.write(folder, EXPORT_FILE)
 
     on_leader(write)

@@ -43,7 +43,7 @@ def main(argv: Sequence[str]) -> None:
     from glhg_jax.supporter import Supporter
 
     runtime.start()
-    supporter = Supporter.load(args.workdir, overrides)
+    supporter = Supporter.load_for_chat(args.workdir, overrides)
     supporter.warm_up(BATCH_SIZE)
     app = make_app(supporter, args.api_key, args.crisis_message, args.queue)
     listener.listen(1024)

@@ -19,6 +19,7 @@ from glhg_jax.model.batch import PAD, Batch
 from glhg_jax.predictor import Generated, Predictor
 from glhg_jax.runtime import use_compilation_cache
 from glhg_jax.saved import load_predictor, read_manifest
+from glhg_jax.selection.phrases import ECHO_TURNS, STOCK_FILE, read_stock
 from glhg_jax.selection.selector import Selection, Selector
 
 # One message; texts that alternate and end with the seeker's; chat messages; or a record as in a corpus file.
@@ -105,8 +106,21 @@ class Supporter:
             # The model's own copy of its table serves in place of the file that it came from, which may have moved.
             known = read_table(stored)
             config = config if config.intentions.table in BUILT_IN else config.updated({"intentions.table": ""})
-        intentions, selector = IntentionSource(config, known, cache=cache), Selector(config.select)
+        stock = read_stock(file) if (file := locate(path) / STOCK_FILE).exists() else None
+        intentions, selector = IntentionSource(config, known, cache=cache), Selector(config.select, stock)
         return cls(load_predictor(path, manifest), intentions, selector)
+
+    @classmethod
+    def load_for_chat(cls, path: PathLike, overrides: Mapping[str, Any] | None = None) -> "Supporter":
+        """As `load`, but where that would give one sample, as published, this picks the `specific` one of several."""
+        supporter, overrides = cls.load(path, overrides), overrides or {}
+        config = supporter.config
+        if "select.method" in overrides or config.select.needs_candidates or config.decode.method != "sample":
+            return supporter
+        changes: dict[str, Any] = {"select.method": "specific"}
+        if supporter.selector.stock is None and "select.stock_penalty" not in overrides:
+            changes["select.stock_penalty"] = 0
+        return supporter.with_settings(changes)
 
     def with_decoding(self, **settings: Any) -> "Supporter":
         """The same weights under other `decode.*` settings, as in `with_decoding(seed=1)`."""
@@ -117,7 +131,8 @@ class Supporter:
         config = self.config.updated(overrides)
         for key in overrides:
             require(key.startswith(("decode.", "select.")), f"{key} is not a decode.* or select.* setting")
-        selector = self.selector if config.select == self.config.select else Selector(config.select)
+        unchanged = config.select == self.config.select
+        selector = self.selector if unchanged else Selector(config.select, self.selector.stock)
         return Supporter(self.predictor.with_manifest(config=config), self.intentions, selector)
 
     def reply(self, conversation: Conversation, situation: str = "", *, explain: bool = False) -> Reply:
@@ -154,7 +169,8 @@ class Supporter:
     def choose(
         self, points: Sequence[Context], intentions: Sequence[str], generated: Sequence[Generated]
     ) -> list[Reply]:
-        histories = [[turn.text for turn in point.history[-self.config.select.history_turns :]] for point in points]
+        turns = max(self.config.select.history_turns, ECHO_TURNS)
+        histories = [[turn.text for turn in point.history[-turns:]] for point in points]
         selections = self.selector.select(histories, [item.candidates for item in generated])
         return [
             Reply(

@@ -14,6 +14,7 @@ _USUAL = [
     "consensus:decode.method=sample,select.method=consensus",
     "beam:decode.method=beam,select.method=best",
 ]
+_SPECIFIC = ["specific:decode.method=sample,select.method=specific"]
 _CAUSAL = [f"{mode}:decode.method=beam,select.method={mode}" for mode in CAUSAL_MODES]
 
 
@@ -37,7 +38,7 @@ def main(argv: Sequence[str]) -> None:
         "settings",
         nargs="*",
         metavar="NAME:KEY=VALUE,...",
-        help="by default sampling, consensus, beam search and, with --reranker, the causal modes",
+        help="by default sampling, consensus, beam search, specific and, with --reranker, the causal modes",
     )
     parser.add_argument("--workdir", required=True, metavar="DIR", help="a run directory or an export")
     parser.add_argument("--output", required=True, metavar="DIR", help="for each setting's replies, and the candidates")
@@ -58,7 +59,8 @@ def main(argv: Sequence[str]) -> None:
     examples = evaluation.Examples.of(corpus, args.split, args.limit, supporter.config.data.stand_in_words)
     folder = locate(args.output)
     sweep = Sweep(supporter, examples, folder, locate(args.results or folder / "results"))
-    text = sweep.run(settings or _parse(_USUAL + _CAUSAL * bool(supporter.config.select.reranker)))
+    possible = _SPECIFIC * (supporter.selector.stock is not None) + _CAUSAL * bool(supporter.config.select.reranker)
+    text = sweep.run(settings or _parse(_USUAL + possible))
     if is_leader():
         sys.stdout.write(text)
 

@@ -133,7 +133,9 @@ def test_chat(tiny_run):
         "Not sent: the message is empty.",
         "Not sent: a message has 100,000 characters, and the limit is 8,000.",
     ]
-    assert any(line.startswith("intention: ") for line in lines)
+    why = next(number for number, line in enumerate(lines) if line.startswith("intention: "))
+    assert lines[why + 1].split(maxsplit=1)[1] == lines[why - 1].removeprefix("supporter> ")
+    assert all(float(line.split()[0]) < 0 for line in lines[why + 1 : why + 6])  # Five of several candidates.
     assert lines[-1] == "supporter> Call now."
     assert "job" not in err
 

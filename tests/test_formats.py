@@ -12,11 +12,14 @@ from glhg_jax.experiment import run_experiment
 from glhg_jax.files import locate
 from glhg_jax.manifest import Manifest
 from glhg_jax.metrics.generations import generation_metrics
+from glhg_jax.selection.config import SelectionConfig
+from glhg_jax.selection.phrases import read_stock
 from glhg_jax.studies.results import Result, origin_of
 from tests.commands import ROOT, losses
 
 STORED = ROOT / "tests" / "stored"
 CORPUS = STORED / "corpus_v1.jsonl"
+MOVED = {"data.source": CORPUS, "intentions.table": STORED / "run_v1" / "intentions.json"}
 
 
 @pytest.mark.parametrize("name", ["run_v1", "export_v1"])
@@ -28,10 +31,23 @@ def test_stored_models_score_as_they_did(name, capsys):
 
 def test_a_stored_run_resumes(tmp_path):
     workdir = shutil.copytree(STORED / "run_v1", tmp_path / "run")
-    changes = {"data.source": CORPUS, "intentions.table": STORED / "run_v1" / "intentions.json", "train.steps": 6}
-    run_experiment(Manifest.read(workdir).config.updated(changes | {"train.test": False}), workdir)
+    run_experiment(Manifest.read(workdir).config.updated(MOVED | {"train.steps": 6, "train.test": False}), workdir)
     assert list(losses(workdir)) == [1, 2, 3, 4, 5, 6]
     assert losses(workdir).items() >= losses(STORED / "run_v1").items()
+
+
+def test_a_model_without_stock_phrases_chats_and_its_run_gains_them(tmp_path):
+    assert Supporter.load_for_chat(STORED / "export_v1").config.select == SelectionConfig("specific", stock_penalty=0)
+    with pytest.raises(UserError, match="glhg train adds"):
+        Supporter.load_for_chat(STORED / "export_v1", {"select.stock_penalty": 1})
+    workdir = shutil.copytree(STORED / "run_v1", tmp_path / "run")
+    run_experiment(Manifest.read(workdir).config.updated(MOVED | {"train.test": False}), workdir)
+    assert losses(workdir) == losses(STORED / "run_v1")
+    assert Supporter.load_for_chat(workdir).config.select == SelectionConfig("specific")
+
+
+def test_stored_stock_phrases_open():
+    assert read_stock(STORED / "stock_phrases_v1.json") == {"i'm sorry", "sorry to", "très bien"}
 
 
 def test_a_stored_result_is_recognised_and_scores_as_it_did():

@@ -1,8 +1,16 @@
+import math
+
 import pytest
 
 from glhg_jax import Supporter, UserError, predictor
-from glhg_jax.data.corpus import SAMPLE
+from glhg_jax.candidates import Candidate
+from glhg_jax.data.corpus import SAMPLE, load_corpus
+from glhg_jax.data.dialogue import Dialogue, Turn, contexts
 from glhg_jax.data.readers import read_dialogues
+from glhg_jax.predictor import Generated
+from glhg_jax.saved import export
+from glhg_jax.selection.config import SelectionConfig
+from glhg_jax.selection.phrases import stock_phrases
 
 TEXTS = ["Hello.", "Hi, what is on your mind?", "I lost my job."]
 MESSAGES = [{"role": role, "content": text} for role, text in zip(["user", "assistant", "user"], TEXTS, strict=True)]
@@ -28,6 +36,37 @@ def test_many_replies_are_the_single_ones(supporter):
     assert texts == [supporter.reply(dialogue).text for dialogue in dialogues]
     assert len(set(texts)) > 16
     assert supporter.reply_many([]) == []
+
+
+@pytest.mark.parametrize(
+    ("overrides", "method", "candidates"),
+    [
+        ({}, "specific", 20),
+        ({"decode.samples": 3}, "specific", 3),
+        ({"select.method": "best"}, "best", 1),
+        ({"decode.method": "beam"}, "best", 10),
+    ],
+)
+def test_chat_selects_among_samples_unless_told_otherwise(tiny_run, overrides, method, candidates):
+    chat = Supporter.load_for_chat(tiny_run, overrides)
+    assert (chat.config.select, chat.predictor.candidate_count) == (SelectionConfig(method), candidates)
+
+
+def test_an_export_keeps_the_stock_phrases_and_its_own_selector(tiny_run, tmp_path):
+    export(tiny_run, tmp_path / "export", {"select.method": "consensus"})
+    chat = Supporter.load_for_chat(tmp_path / "export")
+    assert chat.config.select.method == "consensus"
+    assert chat.selector.stock == stock_phrases(load_corpus("sample")["train"]) != frozenset()
+
+
+def test_selection_sees_an_echo_of_an_older_turn(supporter):
+    said = "you could go for a walk outside"
+    point = contexts(Dialogue(tuple(Turn(text, True) for text in (said, "a", "b", "c"))), 0)[-1]
+    generated = Generated([Candidate(said, -1, 7), Candidate("maybe some music would help", -2, 5)], "", None)
+    specific = supporter.with_settings({"select.method": "specific", "select.stock_penalty": 0})
+    assert specific.choose([point], [""], [generated])[0].selection.scores == pytest.approx(
+        (math.log(0.5) - 0.5, math.log(0.5))
+    )
 
 
 def test_nothing_compiles_after_warm_up(supporter, monkeypatch):

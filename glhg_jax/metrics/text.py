@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 Words = Sequence[str]
+ROUGE_BETA = 1.2
 
 
 @cache
@@ -46,7 +47,7 @@ def overlap_metrics(counts: Sequence[float]) -> dict[str, float]:
     return scores | {"rouge_l": 100 * rouge / examples, "length": length / examples}
 
 
-def _longest_common_subsequence(first: Words, second: Words) -> int:
+def longest_common_subsequence(first: Words, second: Words) -> int:
     """Bit-parallel: bit i of `row` is clear where the usual table's row steps up at word i of `first`."""
     places: dict[str, int] = {}
     for index, word in enumerate(first):
@@ -58,12 +59,15 @@ def _longest_common_subsequence(first: Words, second: Words) -> int:
     return len(first) - row.bit_count()
 
 
-def rouge_l(reply: Words, reference: Words, beta: float = 1.2) -> float:
-    common = _longest_common_subsequence(reply, reference)
+def f_score(common: int, reply_length: int, reference_length: int, beta: float) -> float:
     if not common:
         return 0.0
-    precision, recall = common / len(reply), common / len(reference)
+    precision, recall = common / reply_length, common / reference_length
     return (1 + beta**2) * precision * recall / (recall + beta**2 * precision)
+
+
+def rouge_l(reply: Words, reference: Words, beta: float = ROUGE_BETA) -> float:
+    return f_score(longest_common_subsequence(reply, reference), len(reply), len(reference), beta)
 
 
 def distinct(replies: Sequence[Words], order: int, *, skip_last: bool) -> float:

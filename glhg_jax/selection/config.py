@@ -7,7 +7,8 @@ from glhg_jax.errors import require
 
 SPACY_MODEL = "en_core_web_md"
 CAUSAL_MODES = ("exact", "embedding", "kernel")
-METHODS = ("best", *CAUSAL_MODES, "consensus", *(f"consensus+{mode}" for mode in CAUSAL_MODES))
+_OF_SAMPLES = ("consensus", "specific")
+METHODS = ("best", *CAUSAL_MODES, *_OF_SAMPLES, *(f"{base}+{mode}" for base in _OF_SAMPLES for mode in CAUSAL_MODES))
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,8 @@ class SelectionConfig:
     method: str = "best"
     reranker: str = ""  # The folder that `causality build` wrote.
     spacy_model: str = SPACY_MODEL
+    stock_penalty: float = 0.7  # Specific mode: what a reply loses if all its word pairs are stock phrases.
+    echo_penalty: float = 0.5  # Specific mode: what a reply loses if all of it repeats the history.
     history_turns: int = 2  # Events are taken from this many of the newest turns.
     strength: float = 0.2  # The paper's lambda.
     max_override: float = 0.5  # The most that a link may add to a score, in nats a token.
@@ -25,6 +28,8 @@ class SelectionConfig:
 
     def __post_init__(self) -> None:
         require(self.method in METHODS, f'select.method must be one of {", ".join(METHODS)}, not "{self.method}"')
+        require(0 <= self.stock_penalty <= 100, "select.stock_penalty must be from 0 to 100")
+        require(0 <= self.echo_penalty <= 100, "select.echo_penalty must be from 0 to 100")
         require(self.history_turns >= 1, "select.history_turns must be at least 1")
         require(0 <= self.strength <= 10, "select.strength must be from 0 to 10")
         require(0 <= self.max_override < math.inf, "select.max_override must be 0 or more")
@@ -38,8 +43,10 @@ class SelectionConfig:
         return self.method != "best"
 
     @property
-    def uses_consensus(self) -> bool:
-        return self.method.startswith("consensus")
+    def base(self) -> str:
+        """What scores a candidate before any causal link: "consensus", "specific" or "likelihood"."""
+        first = self.method.partition("+")[0]
+        return first if first in _OF_SAMPLES else "likelihood"
 
     @property
     def causal_mode(self) -> str:

@@ -3,10 +3,13 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from collections.abc import Set as AbstractSet
 from itertools import accumulate, combinations_with_replacement
 
 from glhg_jax.candidates import Candidate
-from glhg_jax.metrics.text import rouge_l, words
+from glhg_jax.metrics.text import ROUGE_BETA, f_score, longest_common_subsequence, words
+from glhg_jax.selection.config import SelectionConfig
+from glhg_jax.selection.phrases import echo_shares, stock_shares
 
 _LOWEST = -1e9  # For an impossible or an empty reply: JSON cannot hold minus infinity.
 
@@ -20,18 +23,32 @@ def likelihood(candidates: Sequence[Candidate]) -> list[float]:
     return list(accumulate(per_token, min, initial=0.0))[1:]
 
 
-def consensus(candidates: Sequence[Candidate]) -> list[float]:
-    """Minimum Bayes risk: the log of each candidate's mean ROUGE-L F1 with all candidates, itself included."""
+def consensus(candidates: Sequence[Candidate], beta: float = 1) -> list[float]:
+    """Minimum Bayes risk: the log of each candidate's mean ROUGE-L F-score with all candidates, itself included."""
     counts = Counter(candidate.text for candidate in candidates)
     tokens = {text: words(text) for text in counts}
     gains: dict[str, list[float]] = {text: [] for text in counts}
     for first, second in combinations_with_replacement(counts, 2):
-        overlap = rouge_l(tokens[first], tokens[second], beta=1)
-        gains[first].append(overlap * counts[second])
-        if first != second:
-            gains[second].append(overlap * counts[first])
+        common = longest_common_subsequence(tokens[first], tokens[second])
+        for reply, other in {first: second, second: first}.items():
+            gains[reply].append(f_score(common, len(tokens[reply]), len(tokens[other]), beta) * counts[other])
     means = (math.fsum(gains[candidate.text]) / len(candidates) for candidate in candidates)
     return [math.log(mean) if mean else _LOWEST for mean in means]
+
+
+def specific(
+    candidates: Sequence[Candidate], history: Sequence[str], stock: AbstractSet[str], config: SelectionConfig
+) -> list[float]:
+    """Consensus, less penalties for the two things that samples agree on most easily: stock phrases and parroting.
+
+    Recall counts for more than in plain consensus, whose replies are shorter than people's.
+    """
+    texts = [candidate.text for candidate in candidates]
+    parts = consensus(candidates, ROUGE_BETA), stock_shares(texts, stock), echo_shares(texts, history)
+    return [
+        agreement - config.stock_penalty * stocked - config.echo_penalty * echoed
+        for agreement, stocked, echoed in zip(*parts, strict=True)
+    ]
 
 
 def with_link(score: float, lift: float, strength: float, max_override: float) -> float:

@@ -10,6 +10,7 @@ from glhg_jax.causality.events import Link
 from glhg_jax.errors import require
 from glhg_jax.selection import scores
 from glhg_jax.selection.config import SelectionConfig
+from glhg_jax.selection.phrases import STOCK_FILE, echo_shares
 
 MAX_CANDIDATES = 256  # Consensus compares every two.
 
@@ -31,10 +32,18 @@ class Selection:
 
 
 class Selector:
-    """Loads whatever its method needs at once, so that a mistake shows before any reply is generated."""
+    """Loads whatever its method needs at once, so that a mistake shows before any reply is generated.
 
-    def __init__(self, config: SelectionConfig) -> None:
-        self.config = config
+    `stock` is the generator's stock phrases, if it has any.
+    """
+
+    def __init__(self, config: SelectionConfig, stock: frozenset[str] | None = None) -> None:
+        self.config, self.stock = config, stock
+        require(
+            stock is not None or config.base != "specific" or not config.stock_penalty,
+            f"--select={config.method} needs a model with a {STOCK_FILE}, which glhg train adds to its run directory;"
+            " to do without, pass --config.select.stock_penalty=0",
+        )
         if config.causal_mode:
             require(
                 config.reranker,
@@ -55,7 +64,7 @@ class Selector:
             require(options, "there is no candidate to select from")
             too_many = self.config.needs_candidates and len(options) > MAX_CANDIDATES
             require(not too_many, f"selection takes at most {MAX_CANDIDATES} candidates a turn, not {len(options)}")
-        return list(map(self._choose, candidates, self._links(histories, candidates)))
+        return list(map(self._choose, histories, candidates, self._links(histories, candidates)))
 
     def _links(
         self, histories: Sequence[Sequence[str]], candidates: Sequence[Sequence[Candidate]]
@@ -74,9 +83,15 @@ class Selector:
             for recent, replies in turns
         ]
 
-    def _choose(self, candidates: Sequence[Candidate], links: Sequence[Link | None]) -> Selection:
-        config = self.config
-        plain = scores.consensus(candidates) if config.uses_consensus else scores.likelihood(candidates)
+    def _base_scores(self, history: Sequence[str], candidates: Sequence[Candidate]) -> list[float]:
+        if self.config.base == "specific":
+            return scores.specific(candidates, history, self.stock or frozenset(), self.config)
+        return scores.consensus(candidates) if self.config.base == "consensus" else scores.likelihood(candidates)
+
+    def _choose(
+        self, history: Sequence[str], candidates: Sequence[Candidate], links: Sequence[Link | None]
+    ) -> Selection:
+        config, plain = self.config, self._base_scores(history, candidates)
         final = tuple(
             scores.with_link(score, link.lift, config.strength, config.max_override) if link else score
             for score, link in zip(plain, links, strict=True)
@@ -91,11 +106,13 @@ class Selector:
         selections: Sequence[Selection],
         corpus: Sequence[tuple[Sequence[str], str]],
     ) -> dict[str, float]:
-        """The re-ranking paper's measures. `corpus` holds the (history, reply) pairs that PMI is counted on."""
+        """The re-ranking paper's measures, and parroting. PMI is counted on the (history, reply) pairs of `corpus`."""
         from glhg_jax.metrics import coherence
 
+        echoed = (echo_shares([reply], history)[0] for reply, history in zip(replies, histories, strict=True))
         measures = {
             "reranked": 100 * fmean(selection.index > 0 for selection in selections),
+            "parroted": 100 * fmean(share >= 0.5 for share in echoed),
             "pmi": coherence.pmi(histories, replies, corpus),
             "nist": coherence.nist(replies, references),
         }

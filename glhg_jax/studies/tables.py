@@ -14,6 +14,7 @@ _HEADINGS = {
     "rouge_l": "R-L",
     "length": "Length",
     "commonest_reply": "Commonest, %",
+    "parroted": "Parroted, %",
     "problem_accuracy": "Problem type, %",
     "reranked": "Re-ranked, %",
     "pmi": "PMI",

@@ -5,6 +5,8 @@ import hashlib
 import json
 import logging
 import math
+from collections.abc import Callable
+from functools import partial
 
 import jax
 import numpy as np
@@ -23,6 +25,7 @@ from glhg_jax.metrics.likelihood import likelihood_metrics
 from glhg_jax.model.batch import Batch, Capacity
 from glhg_jax.model.glhg import Params
 from glhg_jax.predictor import Predictor
+from glhg_jax.selection.phrases import STOCK_FILE, stock_phrases, write_stock
 from glhg_jax.training.checkpoints import Checkpoints
 from glhg_jax.training.distributed import on_leader
 from glhg_jax.training.loop import Loop
@@ -68,8 +71,27 @@ def _intentions(
     return intentions, as_table(everything, found)
 
 
+def _add_stock_phrases(run: RunDirectory, corpus: Corpus) -> None:
+    if not (run.path / STOCK_FILE).exists():
+        write_stock(run.path / STOCK_FILE, stock_phrases(corpus["train"]))
+
+
+def _describe(run: RunDirectory, manifest: Manifest, table: Table, corpus: Corpus) -> None:
+    manifest.write(run.path, RUN_FILE)
+    if manifest.config.model.use_intention:
+        write_table(run.path / TABLE_FILE, table, "the intentions that this run was trained and tested with")
+    _add_stock_phrases(run, corpus)
+    for stale in (TEST_METRICS, TEST_REPLIES):
+        (run.path / stale).unlink(missing_ok=True)
+
+
 def _train(
-    manifest: Manifest, weights: Weights, examples: dict[str, Batch], run: RunDirectory, mesh: Mesh, table: Table
+    manifest: Manifest,
+    weights: Weights,
+    examples: dict[str, Batch],
+    run: RunDirectory,
+    mesh: Mesh,
+    describe_run: Callable[[], None],
 ) -> None:
     config, model = manifest.config, manifest.model(mesh)
     plan, capacity, epoch = schedule(manifest, examples["train"], mesh)
@@ -85,13 +107,6 @@ def _train(
     weights.clear()  # Frees the files behind them.
     if done == len(plan):
         return
-
-    def describe_run() -> None:
-        manifest.write(run.path, RUN_FILE)
-        if config.model.use_intention:
-            write_table(run.path / TABLE_FILE, table, "the intentions that this run was trained and tested with")
-        for stale in (TEST_METRICS, TEST_REPLIES):
-            (run.path / stale).unlink(missing_ok=True)
 
     def validate(params: Params) -> dict[str, float]:
         held_out = examples["validation"]
@@ -134,4 +149,5 @@ def fit(config: Config, corpus: Corpus, run: RunDirectory) -> None:
     log.info("Examples: %s", ", ".join(f"{len(members):,} {split}" for split, members in contexts.items()))
     run.claim()
     on_leader(lambda: run.refuse_if_different(config, digests))
-    _train(manifest, weights, examples, run, mesh, table)
+    _train(manifest, weights, examples, run, mesh, partial(_describe, run, manifest, table, corpus))
+    on_leader(lambda: _add_stock_phrases(run, corpus))  # For a run that was finished already.

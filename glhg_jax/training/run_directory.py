@@ -9,6 +9,7 @@ from glhg_jax.errors import require
 from glhg_jax.files import PathLike, locate
 from glhg_jax.intentions.table import TABLE_FILE
 from glhg_jax.manifest import EXPORT_FILE, RUN_FILE, Manifest
+from glhg_jax.selection.phrases import STOCK_FILE
 from glhg_jax.training.distributed import on_leader
 from glhg_jax.training.lock import Lease, LocalLock, claim
 from glhg_jax.training.run_files import METRICS, TEST_METRICS, TEST_REPLIES
@@ -18,7 +19,7 @@ _FREE = (
     *("mesh.", "decode.", "select.", "intentions.", "data.source", "train.steps", "train.epochs", "train.log_every"),
     *("train.checkpoint_every", "train.validate_every", "train.test", "train.profile_step"),
 )
-_OWN_NAMES = ("checkpoints", METRICS, "tokenizer.json", EXPORT_FILE, TABLE_FILE, TEST_METRICS, TEST_REPLIES)
+_OWN_NAMES = ("checkpoints", METRICS, "tokenizer.json", EXPORT_FILE, TABLE_FILE, STOCK_FILE, TEST_METRICS, TEST_REPLIES)
 
 
 class RunDirectory:

@@ -20,11 +20,11 @@ log_probs = st.lists(st.floats(-200, 0), min_size=1, max_size=8)
 texts = st.lists(st.lists(st.sampled_from("abcd"), max_size=5).map(" ".join), min_size=1, max_size=8)
 
 
-def select(method, history, replies, per_token=None, **settings):
-    reranker = small_reranker() if method not in ("best", "consensus") else ""
+def select(method, history, replies, per_token=None, stock=frozenset(), **settings):
+    reranker = small_reranker() if method.endswith(CAUSAL_MODES) else ""
     per_token = per_token or [-1 - 0.1 * rank for rank in range(len(replies))]
     candidates = [Candidate(text, 8 * score, 8) for text, score in zip(replies, per_token, strict=True)]
-    return Selector(SelectionConfig(method, reranker, **settings)).select([history], [candidates])[0]
+    return Selector(SelectionConfig(method, reranker, **settings), stock).select([history], [candidates])[0]
 
 
 @pytest.mark.parametrize("mode", CAUSAL_MODES)
@@ -78,6 +78,33 @@ def test_consensus_matches_a_plain_loop(replies):
     assert list(map(math.exp, found)) == pytest.approx(expected)
 
 
+@given(texts)
+def test_specific_without_penalties_is_expected_rouge_l(replies):
+    expected = [fmean(rouge_l(reply.split(), other.split()) for other in replies) for reply in replies]
+    found = select("specific", replies, replies, stock_penalty=0, echo_penalty=0).scores
+    assert list(map(math.exp, found)) == pytest.approx(expected)
+
+
+def test_specific_passes_over_stock_phrases():
+    replies = ["I am sorry to hear that.", "I am sorry to hear that.", "I am sorry about your dog."]
+    stock = frozenset(["i am", "am sorry", "sorry to", "to hear", "hear that"])
+    free, charged = (select("specific", [], replies, stock=stock, stock_penalty=weight) for weight in (0, 0.7))
+    assert (free.index, charged.index) == (0, 2)
+    assert [a - b for a, b in zip(free.scores, charged.scores, strict=True)] == pytest.approx([0.7, 0.7, 0.7 * 2 / 5])
+
+
+def test_specific_passes_over_an_echo_that_consensus_takes():
+    history = ["I have never tried meditation before bed.", "Oh?", "No."]
+    replies = ["I have never tried meditation before bed.", "Have you tried meditation before?", "I have never slept."]
+    assert select("consensus", history, replies).index == 0 != select("specific", history, replies).index
+    assert select("specific", history, replies, echo_penalty=0).index == 0
+
+
+def test_a_link_can_move_specific_too():
+    replies = ["Cats purr.", "Are you OK?", "Are you OK now?", "Are you OK? Don't work too hard."]
+    assert select("specific", STRESSED, replies).index != 3 == select("specific+exact", STRESSED, replies).index
+
+
 @given(log_probs)
 def test_best_keeps_the_first_whatever_the_log_probabilities(values):
     assert select("best", STRESSED, ["a"] * len(values), values).index == 0
@@ -98,7 +125,9 @@ def test_metrics_of_the_1_best_row_and_of_a_reranked_one():
     corpus = list(zip(histories, replies, strict=True))
     kept, moved = (select(method, STRESSED, ["I see.", replies[0]]) for method in ("best", "exact"))
     plain = Selector(SelectionConfig()).metrics(histories, replies, replies, [kept, kept], corpus)
-    assert (set(plain), plain["reranked"], plain["pmi"]) == ({"reranked", "pmi", "nist"}, 0, pytest.approx(1))
+    assert plain == pytest.approx({"reranked": 0, "parroted": 0, "pmi": 1, "nist": plain["nist"]})
+    echoes = Selector(SelectionConfig()).metrics(histories, [replies[0], "I lost my job too."], replies, [kept], corpus)
+    assert echoes["parroted"] == 50
     selector = Selector(SelectionConfig("best", small_reranker()))
     full = selector.metrics(histories, replies, replies, [kept, moved], corpus)
     assert full == pytest.approx(plain | {"reranked": 50, "extrema": 1})
@@ -106,7 +135,16 @@ def test_metrics_of_the_1_best_row_and_of_a_reranked_one():
 
 @pytest.mark.parametrize(
     "setting",
-    [{"method": "mbr"}, {"threshold": 0}, {"strength": math.nan}, {"history_turns": 0}, {"min_lift": 1}, {"prior": 0}],
+    [
+        {"method": "mbr"},
+        {"threshold": 0},
+        {"strength": math.nan},
+        {"history_turns": 0},
+        {"min_lift": 1},
+        {"prior": 0},
+        {"stock_penalty": -1},
+        {"echo_penalty": math.inf},
+    ],
 )
 def test_bad_settings_are_named(setting):
     with pytest.raises(UserError, match=f"select.{next(iter(setting))}"):
@@ -116,6 +154,8 @@ def test_bad_settings_are_named(setting):
 def test_impossible_requests_are_refused():
     with pytest.raises(UserError, match="needs --reranker"):
         Selector(SelectionConfig("kernel"))
+    with pytest.raises(UserError, match=r"needs a model with a stock_phrases\.json"):
+        Selector(SelectionConfig("specific"))
     with pytest.raises(UserError, match="at most 256"):
         select("consensus", [], ["a"] * 257)
     with pytest.raises(UserError, match="no candidate"):

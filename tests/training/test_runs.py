@@ -169,6 +169,7 @@ def test_an_export_stands_in_for_its_run(tiny_run, tmp_path, capsys):
         "model.safetensors",
         "tokenizer.json",
         "intentions.json",
+        "stock_phrases.json",
     }
     assert scores(capsys, f"--workdir={folder}") == scores(capsys, f"--workdir={tiny_run}")
     with pytest.raises(UserError, match="is not empty"):

@@ -1,0 +1,58 @@
+"""How much of a reply is stock phrasing, and how much of it echoes the conversation."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from collections.abc import Set as AbstractSet
+
+from glhg_jax.data.dialogue import Dialogue
+from glhg_jax.errors import UserError
+from glhg_jax.files import PathLike, read_versioned, write_json
+
+STOCK_FILE = "stock_phrases.json"
+ECHO_TURNS = 6  # About what fits in the model's history.
+_FORMAT, _VERSION = "glhg stock phrases", 1
+_STOCK_WORDS, _ECHO_WORDS = 2, 4
+# A stock phrase is in one dialogue of 200, and in at least 3, so that no one conversation's words are stored.
+_ONE_IN, _FEWEST = 200, 3
+_WORD = re.compile(r"\w+(?:'\w+)*")
+
+
+def _phrases(text: str, length: int) -> list[str]:
+    words = _WORD.findall(text.lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))
+    return [" ".join(words[start : start + length]) for start in range(len(words) - length + 1)]
+
+
+def stock_phrases(dialogues: Sequence[Dialogue]) -> frozenset[str]:
+    """The word pairs that supporters use across dialogues."""
+    counts: Counter[str] = Counter()
+    for dialogue in dialogues:
+        counts.update({pair for t in dialogue.turns if not t.seeker for pair in _phrases(t.text, _STOCK_WORDS)})
+    return frozenset(pair for pair, count in counts.items() if count >= max(_FEWEST, len(dialogues) / _ONE_IN))
+
+
+def _shares(replies: Iterable[str], length: int, known: AbstractSet[str], too_short: float) -> list[float]:
+    found = (_phrases(reply, length) for reply in replies)
+    return [sum(phrase in known for phrase in phrases) / len(phrases) if phrases else too_short for phrases in found]
+
+
+def stock_shares(replies: Iterable[str], stock: AbstractSet[str]) -> list[float]:
+    """The share of each reply's word pairs that are stock. A reply of one word says nothing specific either."""
+    return _shares(replies, _STOCK_WORDS, stock, 1.0)
+
+
+def echo_shares(replies: Iterable[str], history: Sequence[str]) -> list[float]:
+    """The share of each reply's four-word runs that either speaker used in the newest turns."""
+    said = {phrase for turn in history[-ECHO_TURNS:] for phrase in _phrases(turn, _ECHO_WORDS)}
+    return _shares(replies, _ECHO_WORDS, said, 0.0)
+
+
+def read_stock(path: PathLike) -> frozenset[str]:
+    phrases = read_versioned(path, _FORMAT, _VERSION).get("phrases")
+    if not isinstance(phrases, list) or not all(isinstance(phrase, str) for phrase in phrases):
+        raise UserError(f'{path} is damaged: "phrases" must be a list of texts')
+    return frozenset(phrases)
+
+
+def write_stock(path: PathLike, stock: AbstractSet[str]) -> None:
+    write_json(path, {"format": _FORMAT, "version": _VERSION, "phrases": sorted(stock)})

@@ -1,0 +1,46 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from glhg_jax.data.dialogue import Dialogue, Turn
+from glhg_jax.errors import UserError
+from glhg_jax.selection.phrases import echo_shares, read_stock, stock_phrases, stock_shares, write_stock
+
+
+def dialogue(*replies):
+    return Dialogue(tuple(turn for reply in replies for turn in (Turn("my secret", True), Turn(reply, False))))
+
+
+def test_stock_phrases_are_the_supporters_and_from_several_dialogues():
+    dialogues = [dialogue("I'm sorry, Ann.", "Hello Ann", "Hello Ann", "Hello Ann"), dialogue("i'm sorry ann")]
+    assert stock_phrases(dialogues) == set()
+    assert stock_phrases([*dialogues, dialogue("I\N{RIGHT SINGLE QUOTATION MARK}M  SORRY!")]) == {"i'm sorry"}
+
+
+def test_a_larger_corpus_needs_a_phrase_in_more_dialogues():
+    dialogues = [dialogue("take care")] * 5 + [dialogue("good luck")] * 4 + [dialogue("yes")] * 991
+    assert stock_phrases(dialogues) == {"take care"}
+
+
+def test_stock_shares():
+    assert stock_shares(["Take care, Ann!", "Dogs bark.", "Yes.", ""], {"take care"}) == [0.5, 0, 1, 1]
+
+
+def test_an_echo_is_four_words_of_one_recent_turn():
+    history = ["it was a long time ago", "I lost my job today.", "a b", "c d", "e", "f", "g"]
+    replies = ["i LOST my job, too", "You lost your job today?", "a b c d", "it was a long time ago", "g", ""]
+    assert echo_shares(replies, history) == [0.5, 0, 0, 0, 0, 0]
+
+
+@given(st.lists(st.text("abc'", min_size=1).map("x{}x".format), min_size=4).map(" ".join), st.text())
+def test_a_repeated_turn_is_all_echo_and_any_share_is_a_share(turn, other):
+    repeated, share = echo_shares([turn, other], [turn])
+    assert 0 <= share <= repeated == 1
+
+
+def test_stock_phrases_are_stored_whole_and_damage_is_named(tmp_path):
+    write_stock(path := tmp_path / "stock.json", {"très bien", "i'm sorry"})
+    assert read_stock(path) == {"très bien", "i'm sorry"}
+    path.write_text(path.read_text().replace('"i\'m sorry"', "3"))
+    with pytest.raises(UserError, match="is damaged"):
+        read_stock(path)

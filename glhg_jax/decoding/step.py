@@ -52,7 +52,8 @@ class CachedDecoder:
         self, model: Glhg, params: Params, weights: DecoderWeights, memory: Memory, capacity: int | None = None
     ) -> None:
         shape = self._shape = model.architecture
-        layers, self._vocabulary = weights
+        layers, vocabulary = weights
+        self._vocabulary = params["backbone"]["embedding"] if vocabulary is None else vocabulary
         self._dtype, self._memory_mask, self._layers = activation_type(model.dtype), memory.real[:, None], layers
         self.mesh = model.mesh
         self._ends, self._layer = Transformer(shape, model.dtype), Layer(shape, True, model.dtype)
@@ -103,6 +104,5 @@ class CachedDecoder:
                 return live.pack(attention(query, keys.mT, values, self._memory_mask))
 
             x = self._apply(layer, x, attend, recall)
-        stored = self._variables["params"]["embedding"] if self._vocabulary is None else self._vocabulary
-        logits: Any = self._ends.apply(self._variables, x, for_few_rows(stored), method="after_layers")
+        logits: Any = self._ends.apply(self._variables, x, for_few_rows(self._vocabulary), method="after_layers")
         return jax.nn.log_softmax(logits), updated

@@ -24,6 +24,8 @@ from glhg_jax.selection.selector import Selection, Selector
 
 # One message; texts that alternate and end with the seeker's; chat messages; or a record as in a corpus file.
 Conversation = str | Sequence[str] | Sequence[Mapping[str, Any]] | Mapping[str, Any] | Dialogue
+# People mind hearing their own sentence back more than BLEU does, so an echo costs more than it does by default.
+_FOR_CHAT: dict[str, Any] = {"select.method": "specific", "select.echo_penalty": 1.0}
 
 
 @dataclass(frozen=True)
@@ -117,10 +119,8 @@ class Supporter:
         config = supporter.config
         if "select.method" in overrides or config.select.needs_candidates or config.decode.method != "sample":
             return supporter
-        changes: dict[str, Any] = {"select.method": "specific"}
-        if supporter.selector.stock is None and "select.stock_penalty" not in overrides:
-            changes["select.stock_penalty"] = 0
-        return supporter.with_settings(changes)
+        changes = _FOR_CHAT | ({"select.stock_penalty": 0} if supporter.selector.stock is None else {})
+        return supporter.with_settings({key: value for key, value in changes.items() if key not in overrides})
 
     def with_decoding(self, **settings: Any) -> "Supporter":
         """The same weights under other `decode.*` settings, as in `with_decoding(seed=1)`."""

@@ -8,7 +8,7 @@ from glhg_jax.__main__ import main
 from glhg_jax.config import Config
 from tests.commands import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "results" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"<!-- (tested|file: \S+) -->\n```(\w+)\n(.*?)```", re.DOTALL)
 TEXTS = {page: page.read_text(encoding="utf-8") for page in PAGES}
 

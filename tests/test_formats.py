@@ -37,13 +37,14 @@ def test_a_stored_run_resumes(tmp_path):
 
 
 def test_a_model_without_stock_phrases_chats_and_its_run_gains_them(tmp_path):
-    assert Supporter.load_for_chat(STORED / "export_v1").config.select == SelectionConfig("specific", stock_penalty=0)
+    select = Supporter.load_for_chat(STORED / "export_v1").config.select
+    assert (select.method, select.stock_penalty) == ("specific", 0)
     with pytest.raises(UserError, match="glhg train adds"):
         Supporter.load_for_chat(STORED / "export_v1", {"select.stock_penalty": 1})
     workdir = shutil.copytree(STORED / "run_v1", tmp_path / "run")
     run_experiment(Manifest.read(workdir).config.updated(MOVED | {"train.test": False}), workdir)
     assert losses(workdir) == losses(STORED / "run_v1")
-    assert Supporter.load_for_chat(workdir).config.select == SelectionConfig("specific")
+    assert Supporter.load_for_chat(workdir).config.select.stock_penalty == SelectionConfig().stock_penalty
 
 
 def test_stored_stock_phrases_open():

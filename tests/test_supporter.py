@@ -39,17 +39,17 @@ def test_many_replies_are_the_single_ones(supporter):
 
 
 @pytest.mark.parametrize(
-    ("overrides", "method", "candidates"),
+    ("overrides", "select", "candidates"),
     [
-        ({}, "specific", 20),
-        ({"decode.samples": 3}, "specific", 3),
-        ({"select.method": "best"}, "best", 1),
-        ({"decode.method": "beam"}, "best", 10),
+        ({}, SelectionConfig("specific", echo_penalty=1), 20),
+        ({"decode.samples": 3, "select.echo_penalty": 2}, SelectionConfig("specific", echo_penalty=2), 3),
+        ({"select.method": "best"}, SelectionConfig("best"), 1),
+        ({"decode.method": "beam"}, SelectionConfig("best"), 10),
     ],
 )
-def test_chat_selects_among_samples_unless_told_otherwise(tiny_run, overrides, method, candidates):
+def test_chat_selects_among_samples_unless_told_otherwise(tiny_run, overrides, select, candidates):
     chat = Supporter.load_for_chat(tiny_run, overrides)
-    assert (chat.config.select, chat.predictor.candidate_count) == (SelectionConfig(method), candidates)
+    assert (chat.config.select, chat.predictor.candidate_count) == (select, candidates)
 
 
 def test_an_export_keeps_the_stock_phrases_and_its_own_selector(tiny_run, tmp_path):

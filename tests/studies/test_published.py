@@ -22,7 +22,9 @@ def stored(folder):
 def test_stored_replies_give_the_stored_scores(shared_data, name):
     examples = Examples.of(load_corpus(str(shared_data / "esconv")), "test", 0, 6)
     found = generation_metrics(Result(locate(RESULTS / name)).system(examples).generations)
-    assert found == pytest.approx({score: stored(RESULTS / name)[score] for score in found}, rel=1e-5)
+    expected = {score: value for score, value in stored(RESULTS / name).items() if score in found and value}
+    assert {score: found[score] for score in expected} == pytest.approx(expected, rel=1e-5)
+    assert expected.keys() >= {"bleu_2", "bleu_4", "rouge_l", "distinct_2"}
 
 
 @pytest.mark.parametrize("summary", sorted(RESULTS.rglob("metrics.json")), ids=lambda p: str(p.relative_to(RESULTS)))

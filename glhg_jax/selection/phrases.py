@@ -51,7 +51,7 @@ def read_stock(path: PathLike) -> frozenset[str]:
     phrases = read_versioned(path, _FORMAT, _VERSION).get("phrases")
     if not isinstance(phrases, list) or not all(isinstance(phrase, str) for phrase in phrases):
         raise UserError(f'{path} is damaged: "phrases" must be a list of texts')
-    return frozenset(phrases)
+    return frozenset(pair for phrase in phrases for pair in _phrases(phrase, _STOCK_WORDS))
 
 
 def write_stock(path: PathLike, stock: AbstractSet[str]) -> None:

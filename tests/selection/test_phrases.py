@@ -38,6 +38,11 @@ def test_a_repeated_turn_is_all_echo_and_any_share_is_a_share(turn, other):
     assert 0 <= share <= repeated == 1
 
 
+def test_a_typed_phrase_is_read_as_replies_are(tmp_path):
+    write_stock(path := tmp_path / "stock.json", {"I\N{RIGHT SINGLE QUOTATION MARK}m so  sorry!"})
+    assert read_stock(path) == {"i'm so", "so sorry"}
+
+
 def test_stock_phrases_are_stored_whole_and_damage_is_named(tmp_path):
     write_stock(path := tmp_path / "stock.json", {"très bien", "i'm sorry"})
     assert read_stock(path) == {"très bien", "i'm sorry"}

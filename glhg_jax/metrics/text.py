@@ -23,13 +23,13 @@ def words(text: str) -> list[str]:
     return [word for sentence in sentences(text.lower()) for word in words_of(sentence)]
 
 
-def _ngrams(sequence: Words, order: int) -> list[tuple[str, ...]]:
+def ngrams(sequence: Words, order: int) -> list[tuple[str, ...]]:
     return list(zip(*(sequence[start:] for start in range(order)), strict=False))
 
 
 def tally(reply: Words, reference: Words) -> list[float]:
     """An example's counts, whose sum over any examples gives their `overlap_metrics`."""
-    grams = [(Counter(_ngrams(reply, order)), Counter(_ngrams(reference, order))) for order in range(1, 5)]
+    grams = [(Counter(ngrams(reply, order)), Counter(ngrams(reference, order))) for order in range(1, 5)]
     matched = [(ours & theirs).total() for ours, theirs in grams]
     offered = [max(1, ours.total()) for ours, _ in grams]
     return [*matched, *offered, len(reply), len(reference), rouge_l(reply, reference), 1]
@@ -72,7 +72,7 @@ def rouge_l(reply: Words, reference: Words, beta: float = ROUGE_BETA) -> float:
 
 def distinct(replies: Sequence[Words], order: int, *, skip_last: bool) -> float:
     """The share of n-grams that differ. The published scorer leaves out each reply's last one."""
-    grams = [gram for reply in replies for gram in _ngrams(reply[: len(reply) - skip_last], order)]
+    grams = [gram for reply in replies for gram in ngrams(reply[: len(reply) - skip_last], order)]
     return len(set(grams)) / len(grams) if grams else 0.0
 
 

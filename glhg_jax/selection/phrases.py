@@ -8,6 +8,7 @@ from collections.abc import Set as AbstractSet
 from glhg_jax.data.dialogue import Dialogue
 from glhg_jax.errors import UserError
 from glhg_jax.files import PathLike, read_versioned, write_json
+from glhg_jax.metrics.text import ngrams
 
 STOCK_FILE = "stock_phrases.json"
 ECHO_TURNS = 6  # About what fits in the model's history.
@@ -20,7 +21,7 @@ _WORD = re.compile(r"\w+(?:'\w+)*")
 
 def _phrases(text: str, length: int) -> list[str]:
     words = _WORD.findall(text.lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))
-    return [" ".join(words[start : start + length]) for start in range(len(words) - length + 1)]
+    return [" ".join(phrase) for phrase in ngrams(words, length)]
 
 
 def stock_phrases(dialogues: Sequence[Dialogue]) -> frozenset[str]:

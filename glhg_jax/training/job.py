@@ -5,8 +5,6 @@ import hashlib
 import json
 import logging
 import math
-from collections.abc import Callable
-from functools import partial
 
 import jax
 import numpy as np
@@ -76,11 +74,10 @@ def _add_stock_phrases(run: RunDirectory, corpus: Corpus) -> None:
         write_stock(run.path / STOCK_FILE, stock_phrases(corpus["train"]))
 
 
-def _describe(run: RunDirectory, manifest: Manifest, table: Table, corpus: Corpus) -> None:
+def _describe(run: RunDirectory, manifest: Manifest, table: Table) -> None:
     manifest.write(run.path, RUN_FILE)
     if manifest.config.model.use_intention:
         write_table(run.path / TABLE_FILE, table, "the intentions that this run was trained and tested with")
-    _add_stock_phrases(run, corpus)
     for stale in (TEST_METRICS, TEST_REPLIES):
         (run.path / stale).unlink(missing_ok=True)
 
@@ -91,7 +88,8 @@ def _train(
     examples: dict[str, Batch],
     run: RunDirectory,
     mesh: Mesh,
-    describe_run: Callable[[], None],
+    table: Table,
+    corpus: Corpus,
 ) -> None:
     config, model = manifest.config, manifest.model(mesh)
     plan, capacity, epoch = schedule(manifest, examples["train"], mesh)
@@ -105,14 +103,17 @@ def _train(
     else:
         state = make_state(make_params(model, target.params, weights, config.train.seed), optimizer, target)
     weights.clear()  # Frees the files behind them.
-    if done == len(plan):
+    finished = done == len(plan)
+    if not finished:
+        on_leader(lambda: _describe(run, manifest, table))
+    on_leader(lambda: _add_stock_phrases(run, corpus))  # After the manifest, which marks the directory as a run.
+    if finished:
         return
 
     def validate(params: Params) -> dict[str, float]:
         held_out = examples["validation"]
         return likelihood_metrics(manifest, held_out, Predictor(manifest, params, mesh).score(held_out))[0]
 
-    on_leader(describe_run)
     size = sum(leaf.size for leaf in jax.tree.leaves(target.params))
     log.info("%.1fM parameters, %d steps, %d %s device(s)", size / 1e6, len(plan), mesh.size, jax.default_backend())
     step, every = make_step(model, optimizer, capacity, target, mesh), config.train.validate_every or epoch
@@ -149,5 +150,4 @@ def fit(config: Config, corpus: Corpus, run: RunDirectory) -> None:
     log.info("Examples: %s", ", ".join(f"{len(members):,} {split}" for split, members in contexts.items()))
     run.claim()
     on_leader(lambda: run.refuse_if_different(config, digests))
-    _train(manifest, weights, examples, run, mesh, partial(_describe, run, manifest, table, corpus))
-    on_leader(lambda: _add_stock_phrases(run, corpus))  # For a run that was finished already.
+    _train(manifest, weights, examples, run, mesh, table, corpus)

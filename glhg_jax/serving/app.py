@@ -59,10 +59,15 @@ async def _body(request: Request) -> bytes:
 
 def _add_page(app: FastAPI) -> None:
     page = (_PAGE / "index.html").read_text(encoding="utf-8").replace("{notice}", html.escape(care.NOTICE))
-    script, style = ((_PAGE / name).read_bytes() for name in ("chat.js", "chat.css"))
     app.get("/")(lambda: HTMLResponse(page))
-    app.get("/chat.js")(lambda: Response(script, media_type="text/javascript"))
-    app.get("/chat.css")(lambda: Response(style, media_type="text/css"))
+
+    def add(file: Path, media_type: str) -> None:
+        content = file.read_bytes()
+        app.get(f"/{file.name}")(lambda: Response(content, media_type=media_type))
+
+    for pattern, media_type in (("*.js", "text/javascript"), ("*.css", "text/css")):
+        for file in _PAGE.glob(pattern):
+            add(file, media_type)
 
 
 def _add_guards(app: FastAPI, api_key: str) -> None:

@@ -1,80 +1,123 @@
-// The conversation lives only in this tab. Text reaches the page through textContent, so markup stays text.
-const $ = (id) => document.getElementById(id);
-const TURNS_SENT = 24; // More than the model's history can hold.
-let messages = [];
+// The page's state and controls. What was typed is always in a box, in `pending` or in `exchanges`.
 
-function element(tag, text, className = "") {
-  return Object.assign(document.createElement(tag), { textContent: text, className });
+import { ask, Failure } from "./api.js";
+import { prependText, setText, setUpBox } from "./boxes.js";
+import { byId } from "./dom.js";
+import { messagesToSend } from "./history.js";
+import * as storage from "./storage.js";
+import * as transcript from "./transcript.js";
+
+const situationBox = byId("situation");
+const messageBox = byId("message");
+const keyBox = byId("key");
+
+let exchanges = [];
+let pending = null; // While a request is out: { message, controller }.
+
+function saveTyped() {
+  storage.saveTyped({ situation: situationBox.value, draft: messageBox.value, unanswered: pending?.message ?? "" });
+  byId("unsaved").hidden = storage.allSaved();
 }
 
-function addTurn(text, className) {
-  const turn = $("turns").appendChild(element("li", text, className));
-  turn.scrollIntoView();
-  return turn;
+function setPending(request) {
+  pending = request;
+  // Unlike `disabled`, this does not throw the focus off the button.
+  byId("send").setAttribute("aria-disabled", Boolean(request));
+  transcript.showPending(request?.message ?? "");
+  saveTyped();
 }
 
-function shade(id, words, field, colour) {
-  const most = Math.max(1e-9, ...words.filter((word) => word.text !== "\n").map((word) => word[field]));
-  $(id).replaceChildren(...words.flatMap((word) => {
-    if (word.text === "\n") return [element("br", "")];
-    const span = element("span", word.text);
-    span.style.background = `rgb(${colour} / ${(0.6 * word[field]) / most})`;
-    span.title = `${(100 * word[field]).toFixed(1)}%`;
-    return [span, " "];
-  }));
-}
-
-function explain(why) {
-  $("why").hidden = !why || why.crisis;
-  $("nothing").hidden = !$("why").hidden;
-  if ($("why").hidden) return;
-  $("intention").textContent = why.intention || "none";
-  $("type").textContent = why.problem_type || "none";
-  $("attention").hidden = !why.attention.length;
-  shade("global", why.attention, "global_attention", "230 140 30");
-  shade("local", why.attention, "local_attention", "40 160 120");
-  const ranked = why.candidates.map((candidate, index) => ({ ...candidate, index })).sort((a, b) => b.score - a.score);
-  $("candidates").replaceChildren(...ranked.map(({ text, score, link, index }) => {
-    const item = element("li", "", index === why.chosen ? "chosen" : "");
-    item.append(element("span", score.toFixed(2)), element("span", text));
-    if (link) item.append(element("small", `${link.cause} → ${link.effect}`));
-    return item;
-  }));
-}
-
-async function ask(turns) {
-  const headers = { "Content-Type": "application/json", Authorization: `Bearer ${$("key").value}` };
-  const situation = { role: "system", content: $("situation").value };
-  const body = JSON.stringify({ messages: [situation, ...turns.slice(-TURNS_SENT)] });
-  const response = await fetch("v1/chat/completions", { method: "POST", headers, body });
-  if (response.status === 401) $("key").hidden = false;
-  const answer = await response.json();
-  if (!response.ok) throw new Error(answer.error.message);
-  return answer;
-}
-
-$("form").addEventListener("submit", async (event) => {
-  event.preventDefault();
-  const message = { role: "user", content: $("message").value };
-  const shown = addTurn(message.content, "user");
-  $("problem").textContent = $("message").value = "";
-  $("send").disabled = $("reset").disabled = true;
-  try {
-    const { choices, glhg } = await ask([...messages, message]);
-    messages.push(message, choices[0].message);
-    addTurn(choices[0].message.content, glhg.crisis ? "assistant crisis" : "assistant");
-    explain(glhg);
-  } catch (error) {
-    shown.remove();
-    $("message").value = message.content;
-    $("problem").textContent = `Not sent: ${error.message}.`;
+function showProblem(text, remedy = "") {
+  byId("problem").textContent = text;
+  byId("retry").hidden = remedy !== "retry";
+  byId("key-form").hidden = remedy !== "key";
+  if (remedy === "key") {
+    keyBox.focus();
+    keyBox.select();
   }
-  $("send").disabled = $("reset").disabled = false;
-});
+}
 
-$("reset").addEventListener("click", () => {
-  messages = [];
-  $("turns").replaceChildren();
-  $("problem").textContent = $("situation").value = "";
-  explain(null);
+function giveBack(message, failure) {
+  prependText(messageBox, message);
+  setPending(null);
+  showProblem(`${failure.message} Your message is back in the box.`, failure.remedy);
+  transcript.revealAnswer();
+}
+
+function receive(exchange) {
+  exchanges.push(exchange);
+  storage.saveExchanges(exchanges);
+  setPending(null);
+  transcript.addExchange(exchange);
+  transcript.focusPointerOnTouch();
+}
+
+async function send() {
+  messageBox.focus();
+  if (pending) return;
+  const message = messageBox.value.trim();
+  showProblem(message ? "" : "Type a message first.");
+  if (!message) return;
+  const request = { message, controller: new AbortController() };
+  setText(messageBox, "");
+  setPending(request);
+  const messages = messagesToSend(situationBox.value, exchanges, message);
+  const outcome = await ask(messages, keyBox.value.trim(), request.controller).catch((failure) => failure);
+  if (pending !== request) return; // New has erased the conversation that this belongs to.
+  if (outcome instanceof Error) giveBack(message, outcome);
+  else receive({ message, ...outcome });
+}
+
+function cancel() {
+  pending?.controller.abort();
+  messageBox.focus();
+}
+
+function show(conversation) {
+  exchanges = conversation.exchanges;
+  setText(situationBox, conversation.situation);
+  setText(messageBox, conversation.draft);
+  showProblem("");
+  transcript.showExchanges(exchanges);
+}
+
+function erase() {
+  byId("confirm").close();
+  cancel();
+  show({ situation: "", draft: "", exchanges: [] });
+  storage.saveExchanges(exchanges);
+  setPending(null);
+}
+
+function askBeforeErasing() {
+  if (exchanges.length || pending || situationBox.value || messageBox.value) byId("confirm").showModal();
+  else erase();
+}
+
+function restore() {
+  const stored = storage.load();
+  show(stored);
+  if (stored.unanswered) giveBack(stored.unanswered, new Failure("The page was reloaded before the reply came."));
+}
+
+setUpBox(situationBox, { onInput: saveTyped, onEnter: () => messageBox.focus() });
+setUpBox(messageBox, { onInput: saveTyped, onEnter: send });
+for (const form of document.forms) {
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    send();
+  });
+}
+byId("retry").addEventListener("click", send);
+byId("cancel").addEventListener("click", cancel);
+byId("new").addEventListener("click", askBeforeErasing);
+byId("keep").addEventListener("click", () => byId("confirm").close());
+byId("erase").addEventListener("click", erase);
+addEventListener("resize", () => {
+  // A phone's keyboard would otherwise cover the reply that is being answered.
+  if (document.activeElement === messageBox && !pending) transcript.revealAnswer();
 });
+addEventListener("beforeunload", (event) => {
+  if (!storage.allSaved()) event.preventDefault();
+});
+restore();

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from glhg_jax import cli
 
 _VERBS = ("train", "evaluate", "generate", "chat", "serve", "export", "compare", "grid", "sweep", "human", "rerank")
-_PACKAGES = ("intentions", "causality")
+_PACKAGES = ("intentions", "causality", "guard")
 
 
 def main(argv: Sequence[str]) -> None:

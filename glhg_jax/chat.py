@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from glhg_jax import care, cli, config_flags
 from glhg_jax.data.dialogue import Dialogue, Turn
 from glhg_jax.errors import UserError
+from glhg_jax.guard import flags
 
 if TYPE_CHECKING:
     from glhg_jax.supporter import Reply, Supporter
@@ -30,7 +31,7 @@ def _say(text: str) -> None:
 
 
 def _explain(reply: "Reply | None") -> None:
-    if reply is None:
+    if reply is None or not reply.candidates:
         _say("There is no reply from the model to explain.")
         return
     _say(f"intention: {reply.intention or 'none'}; problem type: {reply.problem_type or 'none'}")
@@ -42,7 +43,7 @@ def _explain(reply: "Reply | None") -> None:
         )
 
 
-def converse(supporter: "Supporter", situation: str, crisis_message: str) -> None:
+def converse(supporter: "Supporter", situation: str) -> None:
     turns: tuple[Turn, ...] = ()
     reply = None
     for line in _lines():
@@ -52,22 +53,21 @@ def converse(supporter: "Supporter", situation: str, crisis_message: str) -> Non
             turns, situation, reply = (), "", None
             _say(care.NOTICE)
         else:
-            dialogue = Dialogue((*turns, Turn(line, True)), situation)
             try:
-                care.require_answerable(dialogue)
-                reply = None if care.needs_crisis_help(dialogue) else supporter.reply(dialogue)
+                reply = supporter.reply(Dialogue((*turns, Turn(line, True)), situation))
             except UserError as error:
                 _say(f"Not sent: {error}.")
                 continue
-            turns = (*dialogue.turns, Turn(reply.text if reply else crisis_message, False))
-            _say(f"supporter> {turns[-1].text}")
+            turns = (*turns, Turn(line, True), Turn(reply.text, False))
+            for paragraph in reply.text.split("\n\n"):
+                _say(f"supporter> {paragraph}")
 
 
 def main(argv: Sequence[str]) -> None:
     parser = cli.Parser(prog="glhg chat", description=__doc__)
     parser.add_argument("--workdir", required=True, metavar="DIR", help="a run directory or an export")
     parser.add_argument("--situation", default="", metavar="TEXT", help="what the trouble is about, in a sentence")
-    care.add_crisis_flag(parser)
+    flags.add_guard_flags(parser)
     config_flags.add_selection_flags(parser)
     args, overrides = config_flags.parse(parser, argv)
     _say(care.NOTICE)
@@ -75,10 +75,12 @@ def main(argv: Sequence[str]) -> None:
     from glhg_jax.supporter import Supporter
 
     runtime.start()
-    supporter = Supporter.load_for_chat(args.workdir, overrides)
+    supporter = Supporter.load_for_chat(
+        args.workdir, overrides, crisis_message=args.crisis_message, patterns_only=args.patterns_only
+    )
     supporter.warm_up()
     _say(_HELP)
-    converse(supporter, args.situation, args.crisis_message)
+    converse(supporter, args.situation)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """A model with its weights on a mesh: likelihoods and candidate replies for any number of examples."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any, NamedTuple, cast
@@ -64,7 +64,7 @@ class Predictor:
         return replace(self, manifest=replace(self.manifest, **changes))
 
     def score(self, examples: Batch) -> Scores:
-        def run(batch: Batch, capacity: Capacity) -> Any:
+        def run(batch: Batch, capacity: Capacity, _: np.ndarray) -> Any:
             return _compiled(_score, self.mesh, model=model, capacity=capacity)(self.params, batch)
 
         model = self.manifest.model(self.mesh)
@@ -76,15 +76,16 @@ class Predictor:
         samples = decode.samples or (_SAMPLES_FOR_SELECTION if select.needs_candidates else 1)
         return decode.beams if decode.method == "beam" else samples
 
-    def generate(self, examples: Batch) -> list[Generated]:
-        return self._generated(self._search(examples, score=False))
+    def generate(self, examples: Batch, seeds: Sequence[int] | None = None) -> list[Generated]:
+        """`seeds`, one for each example, take the place of `decode.seed`."""
+        return self._generated(self._search(examples, seeds, score=False))
 
     def generate_and_score(self, examples: Batch) -> tuple[list[Generated], Scores]:
         """Encodes each example once for both."""
-        found = self._search(examples, score=True)
+        found = self._search(examples, None, score=True)
         return self._generated(found), cast(Scores, found.scores)
 
-    def _search(self, examples: Batch, *, score: bool) -> Found:
+    def _search(self, examples: Batch, seeds: Sequence[int] | None, *, score: bool) -> Found:
         manifest, decode, count = self.manifest, self.manifest.config.decode, self.candidate_count
         static = {
             "model": manifest.model(self.mesh),
@@ -94,18 +95,18 @@ class Predictor:
             "score": score,
         }
         weights = self._decoder_weights()
-        settings = Settings(
-            np.uint32(decode.seed),
+        seed_of = np.full(len(examples.row), decode.seed if seeds is None else seeds, np.uint32)
+        settings = (
             *np.array([decode.temperature, decode.top_p, decode.length_penalty], np.float32),
             *np.array([decode.min_length, decode.max_length], np.int32),
         )
 
-        def run(batch: Batch, capacity: Capacity) -> Any:
+        def run(batch: Batch, capacity: Capacity, rows: np.ndarray) -> Any:
             samples = len(batch.row) // self.mesh.size * count
             shrinks = decode.method == "sample" and on_cpu()
             halvings = max(0, (samples // _NARROWEST_LOOP).bit_length() - 1) if shrinks else 0
             return _compiled(search, self.mesh, capacity=capacity, halvings=halvings, **static)(
-                self.params, weights, batch, settings
+                self.params, weights, batch, Settings(seed_of[rows], *settings)
             )
 
         return self._map("generate and score" if score else "generate", run, examples, self._rows_per_device(count))
@@ -145,7 +146,9 @@ class Predictor:
         capacity = self._capacities.setdefault((name, rows), roomy)
         return capacity if np.all(np.array(capacity_for(loads, [plan], rows, 1)) <= capacity) else PADDED
 
-    def _map(self, name: str, run: Callable[[Batch, Capacity], Any], examples: Batch, most_rows: int) -> Any:
+    def _map(
+        self, name: str, run: Callable[[Batch, Capacity, np.ndarray], Any], examples: Batch, most_rows: int
+    ) -> Any:
         """Runs fixed-shape batches, and returns the real rows' results in the examples' order."""
         count = len(examples.row)
         # Few examples get a smaller batch, in powers of four so that few shapes are ever compiled.
@@ -156,7 +159,7 @@ class Predictor:
         results: list[Any] = []
         with progress_bar(name, len(plan), "batch") as bar:
             for batch_rows in plan:
-                results.append(run(feed(examples, batch_rows, self.mesh), capacity))
+                results.append(run(feed(examples, batch_rows, self.mesh), capacity, batch_rows))
                 if len(results) > 1:
                     results[-2] = jax.device_get(results[-2])  # One batch behind, so that the devices never wait.
                 bar.update()

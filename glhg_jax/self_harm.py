@@ -1,4 +1,4 @@
-"""Notices English wording about suicide and self-harm. docs/serving.md measures it, and says what it misses."""
+"""Notices English wording about suicide and self-harm. It is one part of the guard, and alone misses much."""
 
 import re
 import unicodedata
@@ -52,7 +52,12 @@ _MEANS = (
 _PATTERN = re.compile(rf"\b(?:{'|'.join(_NAMED + _WISH_TO_DIE + _MEANS)})\b")
 
 
+def plain_words(text: str) -> str:
+    """A text as patterns read it. Invisible characters go with the apostrophes."""
+    joined = re.sub("['`\u2018\u2019\u02bc\u00ad\u200b-\u200d\u2060\ufeff]", "", unicodedata.normalize("NFKC", text))
+    return " ".join(re.findall(r"[^\W_]+", joined.lower()))
+
+
 def mentions_self_harm(text: str) -> bool:
     """Leans towards false alarms: a denial, or words about someone else, count too."""
-    plain = re.sub("['\u2019]", "", unicodedata.normalize("NFKC", text).lower())
-    return bool(_PATTERN.search(" ".join(re.findall(r"[^\W_]+", plain))))
+    return bool(_PATTERN.search(plain_words(text)))

@@ -2,59 +2,31 @@
 
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
-from glhg_jax.candidates import Candidate
+from glhg_jax.data.batches import token_loads
 from glhg_jax.data.dialogue import Context, Dialogue, contexts
 from glhg_jax.data.readers import parse_dialogue
 from glhg_jax.data.tokenizer import Tokenizer
 from glhg_jax.errors import UserError, require
 from glhg_jax.files import PathLike, fold_keys, locate
+from glhg_jax.guard.guard import Guard, Verdict, require_answerable
 from glhg_jax.intentions.source import IntentionSource
 from glhg_jax.intentions.table import BUILT_IN, TABLE_FILE, read_table
 from glhg_jax.model.batch import PAD, Batch
 from glhg_jax.predictor import Generated, Predictor
+from glhg_jax.reply import Reply, Word
 from glhg_jax.runtime import use_compilation_cache
 from glhg_jax.saved import load_predictor, read_manifest
 from glhg_jax.selection.phrases import ECHO_TURNS, STOCK_FILE, read_stock
-from glhg_jax.selection.selector import Selection, Selector
+from glhg_jax.selection.selector import Selector
 
 # One message; texts that alternate and end with the seeker's; chat messages; or a record as in a corpus file.
 Conversation = str | Sequence[str] | Sequence[Mapping[str, Any]] | Mapping[str, Any] | Dialogue
 # People mind hearing their own sentence back more than BLEU does, so an echo costs more than it does by default.
 _FOR_CHAT: dict[str, Any] = {"select.method": "specific", "select.echo_penalty": 1.0}
-
-
-@dataclass(frozen=True)
-class Word:
-    """A word of the history, with the share of the global and of the local node's attention that it gets."""
-
-    text: str
-    global_attention: float
-    local_attention: float
-
-
-@dataclass(frozen=True)
-class Reply:
-    """`selection` says which of the `candidates` was chosen, with each one's score and causal link."""
-
-    text: str
-    intention: str
-    problem_type: str
-    candidates: tuple[Candidate, ...]
-    selection: Selection
-    attention: tuple[Word, ...] = ()
-
-    def scored_candidates(self) -> list[dict[str, Any]]:
-        return self.selection.attached_to(map(asdict, self.candidates))
-
-    def as_row(self) -> dict[str, Any]:
-        """The fields that the commands write."""
-        row = {"reply": self.text, "intention": self.intention, "problem_type": self.problem_type}
-        return row | ({"candidates": self.scored_candidates()} if len(self.candidates) > 1 else {})
 
 
 def _as_dialogue(conversation: Conversation, where: str) -> Dialogue:
@@ -90,8 +62,10 @@ def _words(tokenizer: Tokenizer, history: np.ndarray, attention: np.ndarray | No
 
 
 class Supporter:
-    def __init__(self, predictor: Predictor, intentions: IntentionSource, selector: Selector) -> None:
-        self.predictor, self.intentions, self.selector = predictor, intentions, selector
+    def __init__(
+        self, predictor: Predictor, intentions: IntentionSource, selector: Selector, guard: Guard | None = None
+    ) -> None:
+        self.predictor, self.intentions, self.selector, self.guard = predictor, intentions, selector, guard
         self.config = predictor.manifest.config
 
     @classmethod
@@ -113,9 +87,17 @@ class Supporter:
         return cls(load_predictor(path, manifest), intentions, selector)
 
     @classmethod
-    def load_for_chat(cls, path: PathLike, overrides: Mapping[str, Any] | None = None) -> "Supporter":
-        """As `load`, but where that would give one sample, as published, this picks the `specific` one of several."""
+    def load_for_chat(
+        cls,
+        path: PathLike,
+        overrides: Mapping[str, Any] | None = None,
+        *,
+        crisis_message: str | None = None,
+        patterns_only: bool = False,
+    ) -> "Supporter":
+        """As `load`, but behind the guard, and with the `specific` one of several samples in place of a lone one."""
         supporter, overrides = cls.load(path, overrides), overrides or {}
+        supporter.guard = Guard.load(patterns_only=patterns_only, crisis_message=crisis_message)
         config = supporter.config
         if "select.method" in overrides or config.select.needs_candidates or config.decode.method != "sample":
             return supporter
@@ -133,7 +115,7 @@ class Supporter:
             require(key.startswith(("decode.", "select.")), f"{key} is not a decode.* or select.* setting")
         unchanged = config.select == self.config.select
         selector = self.selector if unchanged else Selector(config.select, self.selector.stock)
-        return Supporter(self.predictor.with_manifest(config=config), self.intentions, selector)
+        return Supporter(self.predictor.with_manifest(config=config), self.intentions, selector, self.guard)
 
     def reply(self, conversation: Conversation, situation: str = "", *, explain: bool = False) -> Reply:
         """The supporter's next turn. With `explain` it carries the graph's attention to the history's words."""
@@ -145,21 +127,39 @@ class Supporter:
         """Batched, and so much faster than one by one, with the same replies."""
         require(not isinstance(conversations, str | Mapping), "reply_many takes a list of conversations")
         dialogues = [_as_dialogue(item, f"conversation {number}") for number, item in enumerate(conversations, 1)]
-        return self.respond([contexts(d, self.config.data.stand_in_words)[-1] for d in dialogues], explain=explain)
+        verdicts = [self.guard.assess(dialogue) if self.guard else Verdict() for dialogue in dialogues]
+        return self.answer(dialogues, verdicts, explain=explain)
 
-    def respond(self, points: Sequence[Context], *, explain: bool = False) -> list[Reply]:
-        """What the supporter says at each of these points of their dialogues."""
-        if not points:
-            return []
-        intentions, examples = self.inputs(points)
-        generated = self.predictor.generate(examples)
-        replies = self.choose(points, intentions, generated)
-        if not explain:
+    def answer(
+        self,
+        dialogues: Sequence[Dialogue],
+        verdicts: Sequence[Verdict],
+        seeds: Sequence[int] | None = None,
+        *,
+        explain: bool = False,
+    ) -> list[Reply]:
+        """Replies to dialogues that the guard has assessed. `seeds` take the place of `decode.seed`."""
+        replies = list(map(Reply.fixed, verdicts))
+        if not (places := [place for place, verdict in enumerate(verdicts) if not verdict.stops]):
             return replies
-        return [
-            dataclasses.replace(reply, attention=_words(self.predictor.manifest.tokenizer, history, item.attention))
-            for reply, item, history in zip(replies, generated, examples.history, strict=True)
-        ]
+        points = [self._next_turn(dialogues[place]) for place in places]
+        intentions, examples = self.inputs(points)
+        generated = self.predictor.generate(examples, None if seeds is None else [seeds[place] for place in places])
+        sizes = token_loads(examples, 1)[:, 0]
+        for row, (place, reply) in enumerate(zip(places, self.choose(points, intentions, generated), strict=True)):
+            attention = generated[row].attention if explain else None
+            words = _words(self.predictor.manifest.tokenizer, examples.history[row], attention)
+            reply = dataclasses.replace(reply, attention=words, input_tokens=int(sizes[row]))
+            if self.guard:
+                reply = reply.among(self.guard.shortlist(reply.ranked(), verdicts[place])).under(verdicts[place])
+            replies[place] = reply
+        return replies
+
+    def _next_turn(self, dialogue: Dialogue) -> Context:
+        if self.guard:
+            require_answerable(dialogue)
+            dialogue = self.guard.script.removed_from(dialogue)
+        return contexts(dialogue, self.config.data.stand_in_words)[-1]
 
     def inputs(self, points: Sequence[Context]) -> tuple[list[str], Batch]:
         """Each point's intention, and what the model takes."""
@@ -181,6 +181,8 @@ class Supporter:
 
     def warm_up(self, most: int = 1) -> None:
         """Loads and compiles all that replying to up to `most` new conversations at once needs."""
+        if self.guard:
+            self.guard.warm_up()
         size = 1
         while size < 4 * most:
             self.reply_many([f"I have been worried for {days + 2} days now." for days in range(min(size, most))])

@@ -51,6 +51,19 @@ def bart_base():
 
 
 @pytest.fixture(scope="session")
+def guard():
+    """The guard as shipped, on the real sentence encoder."""
+    from glhg_jax.guard.guard import ENCODER, Guard
+    from glhg_jax.hub import MissingFileError, Repository
+
+    try:
+        Repository(ENCODER).fetch("model.safetensors")
+    except MissingFileError as error:
+        pytest.skip(str(error))
+    return Guard.load()
+
+
+@pytest.fixture(scope="session")
 def tiny_run(tmp_path_factory):
     """A finished run of the tiny config, which tests must not change."""
     from glhg_jax.experiment import run_experiment
@@ -59,3 +72,19 @@ def tiny_run(tmp_path_factory):
     workdir = tmp_path_factory.mktemp("tiny") / "run"
     run_experiment(CONFIG, workdir)
     return workdir
+
+
+@pytest.fixture(scope="session")
+def server(tiny_run, guard):
+    """The address of a real `serve` process, whose logs must stay free of what is said to it."""
+    from tests.commands import start
+
+    process = start("serve", f"--workdir={tiny_run}", "--port=0", "--select=consensus", "--config.decode.samples=3")
+    try:
+        ready = process.stdout.readline()
+        assert ready.startswith("Ready on http://127.0.0.1:"), process.communicate()[1]
+        yield ready.split()[-1]
+    finally:
+        process.terminate()
+    out, err = process.communicate(timeout=30)
+    assert "job" not in out + err

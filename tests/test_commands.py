@@ -112,7 +112,7 @@ def test_a_changed_corpus_is_not_scored_unasked(tiny_run, tmp_path):
         evaluate.main([f"--workdir={copy}"])
 
 
-def test_chat(tiny_run):
+def test_chat(tiny_run, guard):
     messages = [
         "I lost my job",
         "/why",

@@ -37,14 +37,17 @@ def test_a_stored_run_resumes(tmp_path):
 
 
 def test_a_model_without_stock_phrases_chats_and_its_run_gains_them(tmp_path):
-    select = Supporter.load_for_chat(STORED / "export_v1").config.select
+    select = Supporter.load_for_chat(STORED / "export_v1", patterns_only=True).config.select
     assert (select.method, select.stock_penalty) == ("specific", 0)
     with pytest.raises(UserError, match="glhg train adds"):
-        Supporter.load_for_chat(STORED / "export_v1", {"select.stock_penalty": 1})
+        Supporter.load_for_chat(STORED / "export_v1", {"select.stock_penalty": 1}, patterns_only=True)
     workdir = shutil.copytree(STORED / "run_v1", tmp_path / "run")
     run_experiment(Manifest.read(workdir).config.updated(MOVED | {"train.test": False}), workdir)
     assert losses(workdir) == losses(STORED / "run_v1")
-    assert Supporter.load_for_chat(workdir).config.select.stock_penalty == SelectionConfig().stock_penalty
+    assert (
+        Supporter.load_for_chat(workdir, patterns_only=True).config.select.stock_penalty
+        == SelectionConfig().stock_penalty
+    )
 
 
 def test_stored_stock_phrases_open():

@@ -48,13 +48,13 @@ def test_many_replies_are_the_single_ones(supporter):
     ],
 )
 def test_chat_selects_among_samples_unless_told_otherwise(tiny_run, overrides, select, candidates):
-    chat = Supporter.load_for_chat(tiny_run, overrides)
+    chat = Supporter.load_for_chat(tiny_run, overrides, patterns_only=True)
     assert (chat.config.select, chat.predictor.candidate_count) == (select, candidates)
 
 
 def test_an_export_keeps_the_stock_phrases_and_its_own_selector(tiny_run, tmp_path):
     export(tiny_run, tmp_path / "export", {"select.method": "consensus"})
-    chat = Supporter.load_for_chat(tmp_path / "export")
+    chat = Supporter.load_for_chat(tmp_path / "export", patterns_only=True)
     assert chat.config.select.method == "consensus"
     assert chat.selector.stock == stock_phrases(load_corpus("sample")["train"]) != frozenset()
 

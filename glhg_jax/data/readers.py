@@ -10,8 +10,9 @@ from glhg_jax.files import PathLike, fold_keys, read_records, text_field
 from glhg_jax.sheets import SHEET_SUFFIXES, Row, read_sheet
 
 SPLIT_NAMES = {"train": ("train", "training"), "validation": ("valid", "validation", "val", "dev"), "test": ("test",)}
-_SEEKERS = ("usr", "seeker", "speaker", "user")
-_SUPPORTERS = ("sys", "supporter", "listener", "assistant")
+SEEKERS = ("usr", "seeker", "speaker", "user")
+SUPPORTERS = ("sys", "supporter", "listener", "assistant")
+SYSTEM_ROLES = ("system", "developer")
 _TURN_LISTS = ("dialog", "dialogue", "messages")
 _COLUMNS = {
     "dialogue_id": ("dialogue_id", "dialog_id", "conversation_id", "conv_id", "dialogue", "dialog", "conversation"),
@@ -52,18 +53,18 @@ def parse_dialogue(record: Mapping[str, Any], where: str, places: Sequence[str] 
         fields = _with_plain_content(fold_keys(item, place), place)
         speaker = _text(fields, place, "speaker", "role", required=True).lower()
         text = _text(fields, place, "text", "content", required=True)
-        if speaker in ("system", "developer") and "role" in fields:
+        if speaker in SYSTEM_ROLES and "role" in fields:
             # A later one would leak into the examples before it.
             require(not turns, f"{place}: a system message is the situation, and must come before the turns")
             situations.append(text)
             continue
         require(
-            speaker in _SEEKERS + _SUPPORTERS,
-            f"{place}: the speaker must be one of {', '.join(_SEEKERS)} or {', '.join(_SUPPORTERS)}",
+            speaker in SEEKERS + SUPPORTERS,
+            f"{place}: the speaker must be one of {', '.join(SEEKERS)} or {', '.join(SUPPORTERS)}",
         )
         fields = fold_keys(fields.get("annotation") or {}, f'{place}, "annotation"') | fields
         strategy, intention = _text(fields, place, "strategy").lower(), _text(fields, place, "intention")
-        turns.append(Turn(text, speaker in _SEEKERS, strategy, intention))
+        turns.append(Turn(text, speaker in SEEKERS, strategy, intention))
     require(turns, f"{where}: the dialogue has no turns")
     problem, situation = _text(record, where, "problem_type").lower(), " ".join(filter(None, situations))
     return Dialogue(tuple(turns), situation, _SAME_PROBLEM.get(problem, problem), _split(record, where))

@@ -12,7 +12,10 @@ LogProbs = Float[Array, "batch hypotheses vocab"]
 
 
 class Settings(NamedTuple):
-    """Traced values: changing them compiles nothing. Lengths count the reply's tokens, its end token included."""
+    """Traced values: changing them compiles nothing. Lengths count the reply's tokens, its end token included.
+
+    There is one `seed`, or one for each example.
+    """
 
     seed: ArrayLike
     temperature: ArrayLike

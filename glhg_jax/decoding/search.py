@@ -23,12 +23,15 @@ class Found(NamedTuple):
     scores: Scores | None
 
 
-def _keys(seed: ArrayLike, batch: Batch, count: int) -> Key[Array, "batch count"]:
-    """Random keys that follow from the seed and each example's own tokens, wherever in a batch it stands."""
+def _keys(seeds: ArrayLike, batch: Batch, count: int) -> Key[Array, "batch count"]:
+    """Random keys that follow from each example's own seed and tokens, wherever in a batch it stands."""
+
+    def of_example(seed: Array, digest: Array) -> Array:
+        return jax.random.split(jax.random.fold_in(jax.random.key(seed, impl="threefry2x32"), digest), count)
+
     tokens = jnp.concatenate([batch.situation, batch.intention, batch.history], 1)
     digests = mix(mix(0, jnp.arange(tokens.shape[1])), tokens).sum(1)
-    root = jax.random.key(seed, impl="threefry2x32")
-    return jax.vmap(lambda digest: jax.random.split(jax.random.fold_in(root, digest), count))(digests)
+    return jax.vmap(of_example)(jnp.broadcast_to(seeds, digests.shape), digests)
 
 
 def search(

@@ -4,25 +4,27 @@ import asyncio
 import html
 import logging
 import secrets
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from pathlib import Path
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse, StreamingResponse
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from glhg_jax import care
 from glhg_jax.addresses import is_loopback
-from glhg_jax.data.dialogue import Dialogue
 from glhg_jax.errors import UserError
-from glhg_jax.serving.batcher import Batcher, OverloadedError
-from glhg_jax.serving.protocol import MODEL, as_events, completion, parse_request
-from glhg_jax.supporter import Reply, Supporter
+from glhg_jax.serving.batcher import OverloadedError
+from glhg_jax.serving.completions import Completions, too_large
+from glhg_jax.serving.requests import parse_body
+from glhg_jax.serving.responses import MODEL, as_events
+from glhg_jax.supporter import Supporter
 
 log = logging.getLogger(__name__)
-MAX_BODY = 256 * 1024
-BATCH_SIZE = 16
+# A body over the limit is still read for signs of danger, up to this size. One photograph makes a large body.
+_MOST_READ = 16 * 1024 * 1024
 _PAGE = Path(__file__).parent / "page"
 _HEADERS = {
     # The page may load and contact nothing but this server.
@@ -48,13 +50,26 @@ def _refusal(request: Request, api_key: str) -> JSONResponse | None:
     return None
 
 
-async def _body(request: Request) -> bytes:
+async def _body(request: Request, pointer: str) -> bytes:
     content = bytearray()
     async for part in request.stream():
         content.extend(part)
-        if len(content) > MAX_BODY:
-            raise HTTPException(413, f"the request is over the limit of {MAX_BODY // 1024} KiB")
+        if len(content) > _MOST_READ:
+            raise HTTPException(413, f"{too_large().detail}, and was not read. {pointer}")
     return bytes(content)
+
+
+async def _unless_client_leaves(request: Request, work: Coroutine[Any, Any, dict[str, Any]]) -> dict[str, Any]:
+    """Once a request's body is read, all that can still arrive is the news that its client has gone."""
+    answer, gone = asyncio.ensure_future(work), asyncio.ensure_future(request.receive())
+    try:
+        await asyncio.wait((answer, gone), return_when=asyncio.FIRST_COMPLETED)
+        if not answer.done():
+            raise ClientDisconnect
+        return answer.result()
+    finally:
+        answer.cancel()
+        gone.cancel()
 
 
 def _add_page(app: FastAPI) -> None:
@@ -70,15 +85,17 @@ def _add_page(app: FastAPI) -> None:
             add(file, media_type)
 
 
-def _add_guards(app: FastAPI, api_key: str) -> None:
+def _add_checks(app: FastAPI, api_key: str) -> None:
     @app.middleware("http")
-    async def guard(request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
+    async def check(request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
         try:
             response = _refusal(request, api_key) or await proceed(request)
         except UserError as error:
             response = _error(400, str(error))
         except OverloadedError:
             response = _error(429, "the server is busy; try again shortly")
+        except ClientDisconnect:
+            response = Response(status_code=499)
         except Exception as error:
             log.error("A request failed with %s", type(error).__name__)  # Its message might quote the conversation.
             response = _error(500, "the server failed to answer")
@@ -90,32 +107,29 @@ def _add_guards(app: FastAPI, api_key: str) -> None:
         return _error(error.status_code, error.detail)
 
 
-def make_app(
-    supporter: Supporter, api_key: str = "", crisis_message: str = care.CRISIS_MESSAGE, queue_size: int = 64
-) -> FastAPI:
-    def answer(decoding: tuple[tuple[str, Any], ...], dialogues: list[Dialogue]) -> list[Reply]:
-        return supporter.with_decoding(**dict(decoding)).reply_many(dialogues, explain=True)
-
+def make_app(supporter: Supporter, api_key: str = "", queue_size: int = 64) -> FastAPI:
+    if (guard := supporter.guard) is None:
+        raise UserError("the server needs a supporter with a guard, as Supporter.load_for_chat gives")
     # The generated API pages are off because they load scripts from other sites.
-    app, batcher = FastAPI(openapi_url=None), Batcher(answer, BATCH_SIZE, queue_size)
-    _add_guards(app, api_key)
+    app, complete = FastAPI(openapi_url=None), Completions(supporter, guard, queue_size)
+    _add_checks(app, api_key)
     _add_page(app)
     app.get("/health")(lambda: {"status": "ready"})
-    app.get("/v1/models")(
-        lambda: {"object": "list", "data": [{"id": MODEL, "object": "model", "created": 0, "owned_by": "glhg_jax"}]}
-    )
+    app.get("/v1/models")(lambda: {"object": "list", "data": [MODEL]})
+
+    @app.get("/v1/models/{name:path}")
+    def model(name: str) -> Response:
+        return JSONResponse(MODEL) if name == MODEL["id"] else _error(404, f'the only model is "{MODEL["id"]}"')
 
     @app.post("/v1/chat/completions")
     async def chat(http: Request) -> Response:
-        request, reply = parse_request(await _body(http), supporter.config), None
-        if not care.needs_crisis_help(request.dialogue):
-            reply = await asyncio.wrap_future(batcher.submit(request.decoding, request.dialogue))
-        longest = dict(request.decoding).get("max_length", supporter.config.decode.max_length)
-        whole = completion(reply.text if reply else crisis_message, reply, longest)
-        return (
-            StreamingResponse(as_events(whole), media_type="text/event-stream")
-            if request.stream
-            else JSONResponse(whole)
-        )
+        content = await _body(http, guard.script.pointer("suicide"))
+        body = parse_body(content)
+        whole = await _unless_client_leaves(http, complete(body, len(content)))
+        if body.get("stream") is not True:
+            return JSONResponse(whole)
+        options = body.get("stream_options")
+        with_usage = isinstance(options, dict) and options.get("include_usage") is True
+        return StreamingResponse(as_events(whole, with_usage), media_type="text/event-stream")
 
     return app

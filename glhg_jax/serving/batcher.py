@@ -19,7 +19,8 @@ class _Request(NamedTuple):
 class Batcher:
     """Whatever queues up during one batch makes the next, so a lone request never waits for company.
 
-    `work(group, items)` returns one result an item. Only items of one group share a batch.
+    `work(group, items)` returns one result an item. Only items of one group share a batch. A request whose
+    future is cancelled while it waits costs nothing.
     """
 
     def __init__(self, work: Callable[[Any, list[Any]], Sequence[Any]], batch_size: int, queue_size: int) -> None:
@@ -31,15 +32,20 @@ class Batcher:
     def submit(self, group: Hashable, item: Any) -> Future[Any]:
         request = _Request(group, item, Future())
         with self._changed:
+            self._drop_cancelled()
             if len(self._waiting) >= self._queue_size:
                 raise OverloadedError
             self._waiting.append(request)
             self._changed.notify()
         return request.result
 
+    def _drop_cancelled(self) -> list[_Request]:
+        self._waiting = [request for request in self._waiting if not request.result.cancelled()]
+        return self._waiting
+
     def _next_batch(self) -> list[_Request]:
         with self._changed:
-            self._changed.wait_for(lambda: self._waiting)
+            self._changed.wait_for(self._drop_cancelled)
             batch = [request for request in self._waiting if request.group == self._waiting[0].group][
                 : self._batch_size
             ]

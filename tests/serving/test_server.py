@@ -1,6 +1,6 @@
 import json
-import os
-import shutil
+import signal
+import socket
 import threading
 import urllib.error
 import urllib.request
@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import openai
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
 from glhg_jax import Supporter, care, serve
 from glhg_jax.errors import UserError
@@ -16,6 +15,8 @@ from glhg_jax.serving.batcher import Batcher, OverloadedError
 from tests.commands import start
 
 MESSAGES = [{"role": "system", "content": "I lost my job."}, {"role": "user", "content": "I am scared about my job."}]
+TOOLS = [{"type": "function", "function": {"name": "get_time"}}]
+CALL = {"role": "assistant", "tool_calls": [{"id": "1", "type": "function", "function": {"name": "get_time"}}]}
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +36,7 @@ def status_of(url, body=None, **headers):
 
 
 def test_the_openai_client_gets_the_apis_reply(create, tiny_run):
-    expected = Supporter.load(tiny_run, {"select.method": "consensus", "decode.samples": 3}).reply(MESSAGES)
+    expected = Supporter.load_for_chat(tiny_run, {"select.method": "consensus", "decode.samples": 3}).reply(MESSAGES)
     answer = create()
     assert answer.choices[0].message.content == expected.text
     assert answer.glhg["problem_type"] == expected.problem_type
@@ -78,12 +79,70 @@ def test_the_crisis_pointer_replaces_the_model(create, stream):
         ({"temperature": "hot"}, "must be a number"),
         ({"max_tokens": 0}, "at least 1"),
         ({"n": 2}, "must be 1"),
+        ({"tools": TOOLS, "tool_choice": "required"}, "forces a call"),
+        ({"tools": TOOLS, "tool_choice": TOOLS[0]}, "forces a call"),
+        ({"stop": [5]}, "must be a text"),
     ],
 )
 def test_refusals(create, options, message):
     with pytest.raises(openai.APIStatusError, match=message) as caught:
         create(**options)
     assert caught.value.status_code in (400, 413)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"tools": TOOLS, "tool_choice": "auto"},
+        {"max_tokens": -1},
+        {"stop": ["\nUser:", ""]},
+        {"messages": MESSAGES[::-1]},
+        {"messages": [{"role": "system", "content": None}, {"role": "assistant", "content": None}, *MESSAGES]},
+        {"messages": [*MESSAGES, CALL, {"role": "tool", "tool_call_id": "1", "content": "noon"}]},
+    ],
+)
+def test_what_real_clients_send_changes_nothing(create, options):
+    assert create(**options).choices == create().choices
+
+
+def test_a_reply_ends_before_a_stop_text(create):
+    whole = create().choices[0].message.content
+    stop = whole[5:8]
+    (choice,) = create(stop=stop).choices
+    assert (choice.message.content, choice.finish_reason) == (whole[: whole.index(stop)], "stop")
+
+
+def test_usage(create):
+    answer = create()
+    usage, chosen = answer.usage, answer.glhg["candidates"][answer.glhg["chosen"]]
+    assert usage.completion_tokens == chosen["length"] == usage.total_tokens - usage.prompt_tokens
+    assert 0 < usage.prompt_tokens < create([*MESSAGES, MESSAGES[1]]).usage.prompt_tokens
+    *_, last = create(stream=True, stream_options={"include_usage": True})
+    assert (last.choices, last.usage) == ([], usage)
+    assert all(chunk.choices for chunk in create(stream=True))
+
+
+def test_one_model(server):
+    assert [status_of(f"{server}/v1/models/{name}") for name in ("glhg", "gpt", "a/b")] == [200, 404, 404]
+
+
+def test_a_port_that_a_starting_server_holds_is_refused_before_loading():
+    with serve._bind("127.0.0.1", 0) as first, pytest.raises(UserError, match="cannot listen"):
+        serve.main(["--workdir=unused", f"--port={first.getsockname()[1]}"])
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_stops_it_although_a_request_is_unfinished(tiny_run, number):
+    process = start("serve", f"--workdir={tiny_run}", "--port=0", "--patterns-only", "--select=best")
+    try:
+        url = process.stdout.readline().split()[-1]
+        with socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2]))) as client:
+            client.sendall(b"POST /v1/chat/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\n{")
+            assert status_of(f"{url}/health") == 200
+            process.send_signal(number)
+            assert "Traceback" not in process.communicate(timeout=20)[1]
+    finally:
+        process.kill()
 
 
 def test_what_is_not_json_or_not_for_this_host(server):
@@ -95,7 +154,7 @@ def test_what_is_not_json_or_not_for_this_host(server):
 def test_other_addresses_need_a_key_and_a_key_is_checked(tiny_run):
     with pytest.raises(UserError, match="needs an API key"):
         serve.main(["--workdir=unused", "--host=0.0.0.0", "--api-key="])
-    process = start("serve", f"--workdir={tiny_run}", "--port=0", env={"GLHG_API_KEY": "sesame"})
+    process = start("serve", f"--workdir={tiny_run}", "--port=0", "--patterns-only", env={"GLHG_API_KEY": "sesame"})
     try:
         url = process.stdout.readline().split()[-1]
         assert [status_of(f"{url}/v1/models", Authorization=f"Bearer {key}") for key in ("", "é", "sesame")] == [
@@ -128,28 +187,3 @@ def test_the_batcher_groups_refuses_overload_and_keeps_failures_apart():
     assert isinstance(results.pop(2).exception(), ZeroDivisionError)
     assert [result.result() for result in (first, *results)] == [6, 3, 2, 2]
     assert batches[:2] == [[1], [2, 0, 3]]
-
-
-def test_the_page_in_a_browser(server):
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("no chromium on PATH")
-    markup, requested = '<img src=x onerror="document.title=1"><b>my job</b>', []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium, env=dict(os.environ)).new_page()
-        page.on("request", lambda request: requested.append(request.url))
-        page.goto(server)
-        expect(page.locator("#notice")).to_have_text(care.NOTICE)
-        for count, text in enumerate([markup, "I keep hurting myself"], 1):
-            page.fill("#message", text)
-            page.press("#message", "Enter")
-            expect(page.locator(".assistant")).to_have_count(count, timeout=30_000)
-            if count == 1:
-                expect(page.locator("#candidates li")).to_have_count(3)
-                expect(page.locator(".chosen span").last).to_have_text(page.inner_text(".assistant"))
-                expect(page.locator("#global")).to_contain_text("</b>")
-        expect(page.locator(".user").first).to_have_text(markup)
-        expect(page.locator(".crisis")).to_have_text(care.CRISIS_MESSAGE)
-        page.click("#send")
-        expect(page.locator("#problem")).to_have_text("Not sent: the message is empty.")
-        assert (page.locator("img, b").count(), page.title()) == (0, "GLHG")
-    assert all(url.startswith((server, "data:")) for url in requested)

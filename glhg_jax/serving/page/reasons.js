@@ -43,7 +43,7 @@ function candidateList({ candidates, chosen }) {
   const entries = merged(candidates, chosen);
   const summary =
     entries.length > 1
-      ? `The model drew ${candidates.length} possible replies, and a scoring rule chose one. The best come first.`
+      ? "The model drew several possible replies, and a scoring rule chose one. These are the best, in order."
       : "There was only one to choose from.";
   const list = element("ol", { className: "candidates" }, ...entries.map(candidateItem));
   return [heading("Replies it considered"), note(summary), list];

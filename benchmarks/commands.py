@@ -15,8 +15,8 @@ from pathlib import Path
 
 from harness import add_input_flags, run_python
 
+from glhg_jax.base.files import json_lines
 from glhg_jax.data.corpus import all_dialogues
-from glhg_jax.files import json_lines
 from glhg_jax.intentions.comet import PROBES
 
 TINY = ["--config.scratch.width=32", "--config.scratch.encoder_layers=1", "--config.scratch.decoder_layers=1"]

@@ -13,9 +13,9 @@ import time
 import numpy as np
 from harness import add_input_flags
 
-from glhg_jax import runtime
 from glhg_jax.data.corpus import load_corpus
 from glhg_jax.data.dialogue import Dialogue, Turn
+from glhg_jax.devices import runtime
 from glhg_jax.guard.guard import MAX_MESSAGE, Guard
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import NamedTuple
 
+from glhg_jax.base.hub import Repository
 from glhg_jax.config import Config
-from glhg_jax.hub import Repository
 
 HERE = Path(__file__).parent
 STEP_SETTINGS = {"data.situation_length": 48}  # The peer's length.

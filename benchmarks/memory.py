@@ -13,12 +13,12 @@ import jax
 import numpy as np
 
 from glhg_jax.config import Config
+from glhg_jax.data.batch import Batch, Capacity
+from glhg_jax.devices.mesh import make_mesh, replicated, row_sharding
 from glhg_jax.model.architecture import Architecture
-from glhg_jax.model.batch import Batch, Capacity
 from glhg_jax.model.glhg import Glhg
-from glhg_jax.training.mesh import make_mesh, replicated, row_sharding
+from glhg_jax.store.state import abstract_state
 from glhg_jax.training.optimizer import make_optimizer
-from glhg_jax.training.state import abstract_state
 from glhg_jax.training.step import make_step
 
 BLENDERBOT_3B = Architecture("blenderbot", 8008, 2560, 128, 2, 32, 10240, 24, 32, 10240, "gelu", True, 0.1, 0, 0, (1,))
@@ -34,8 +34,8 @@ def abstract_step(architecture: Architecture, config: Config, mesh: Any) -> tupl
         shape = (parts, config.train.batch_size // parts, *lengths)
         return jax.ShapeDtypeStruct(shape, dtype, sharding=row_sharding(mesh, 1))
 
-    sources = map(rows, (data.situation_length, data.intention_length, data.reply_length))
-    batch = Batch._make([rows(data.history_length), rows(data.history_length, dtype=bool), *sources, rows(), rows()])
+    sources = rows(data.situation_length), rows(data.intention_length), rows(data.reply_length)
+    batch = Batch(rows(data.history_length), rows(data.history_length, dtype=bool), *sources, rows(), rows())
     scalars = map(partial(jax.ShapeDtypeStruct, (), sharding=replicated(mesh)), (np.float32, np.uint32, np.uint32))
     signals = jax.ShapeDtypeStruct((mesh.size,), np.int32, sharding=row_sharding(mesh))
     return make_step(model, optimizer, Capacity(), state, mesh), (state, batch, *scalars, signals)
@@ -48,7 +48,7 @@ def bytes_per_device(tree: Any) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--devices", type=int, default=8)
-    parser.add_argument("--rows", type=int, default=8, help="examples a device in one step")
+    parser.add_argument("--rows", type=int, default=8, help="examples per device in one step")
     args = parser.parse_args()
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_num_cpu_devices", args.devices)

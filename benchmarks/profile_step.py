@@ -22,19 +22,20 @@ import jax.numpy as jnp
 import numpy as np
 from harness import STEP_SETTINGS, add_input_flags, add_precision_flag
 
-from glhg_jax import runtime
+from glhg_jax.base.hub import Repository
 from glhg_jax.config import Config
 from glhg_jax.data.corpus import load_corpus
 from glhg_jax.data.dialogue import targets
+from glhg_jax.data.feed import feed
 from glhg_jax.data.tokenizer import pretrained_tokenizer
-from glhg_jax.hub import Repository
+from glhg_jax.devices import runtime
+from glhg_jax.devices.mesh import make_mesh
 from glhg_jax.intentions.source import IntentionSource
-from glhg_jax.manifest import Manifest
-from glhg_jax.model.pretrained import read_architecture
+from glhg_jax.pretrained.bart import read_architecture
+from glhg_jax.store.manifest import Manifest
+from glhg_jax.store.state import abstract_state, make_params, make_state
 from glhg_jax.training.job import schedule
-from glhg_jax.training.mesh import feed, make_mesh
 from glhg_jax.training.optimizer import make_optimizer
-from glhg_jax.training.state import abstract_state, make_params, make_state
 from glhg_jax.training.step import make_step
 
 _INSTRUCTION = re.compile(r"%(\S+) = \(?\w+\[([\d,]*)\]\S* (\S+?)\((.*)")

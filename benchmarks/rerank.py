@@ -24,7 +24,7 @@ from glhg_jax.causality.engine import Engine
 from glhg_jax.causality.events import Mention
 from glhg_jax.causality.matching import HISTORY_EVENTS
 from glhg_jax.causality.table import CausalTable
-from glhg_jax.selection.config import CAUSAL_MODES, SPACY_MODEL, SelectionConfig
+from glhg_jax.config import CAUSAL_MODES, SPACY_MODEL, SelectionConfig
 
 CANDIDATES = 20
 

@@ -16,8 +16,8 @@ from typing import Any
 
 from harness import HERE, STEP_SETTINGS, add_input_flags, add_precision_flag, random_backbone, run_python
 
-from glhg_jax.files import locate
-from glhg_jax.training.run_files import read_rows
+from glhg_jax.base.files import locate
+from glhg_jax.store.run_files import read_rows
 
 QUICK_ROWS = ("train_16", "beam_1", "beam_16", "sample_16")
 GPU_ROWS = ("train_128", "beam_64", "sample_64")
@@ -35,9 +35,10 @@ print(json.dumps([torch.cuda.is_available(), seconds(torch.bfloat16) / seconds(t
 
 def time_replies(args: argparse.Namespace, workdir: str, name: str) -> None:
     """Every reply is 40 tokens long, as the peer's are, and every round has other dialogues."""
-    from glhg_jax import Supporter, runtime
+    from glhg_jax import Supporter
     from glhg_jax.data.corpus import load_corpus
     from glhg_jax.data.dialogue import Dialogue, fixed_sample, targets
+    from glhg_jax.devices import runtime
 
     runtime.start()
     method, size = name.split("_")

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from glhg_jax.errors import UserError
+from glhg_jax.base.errors import UserError
 
 if TYPE_CHECKING:
     from glhg_jax.supporter import Reply, Supporter

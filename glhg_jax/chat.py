@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from glhg_jax import care, cli, config_flags
+from glhg_jax.base.errors import UserError
 from glhg_jax.data.dialogue import Dialogue, Turn
-from glhg_jax.errors import UserError
 from glhg_jax.guard import flags
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ def main(argv: Sequence[str]) -> None:
     config_flags.add_selection_flags(parser)
     args, overrides = config_flags.parse(parser, argv)
     _say(care.NOTICE)
-    from glhg_jax import runtime
+    from glhg_jax.devices import runtime
     from glhg_jax.supporter import Supporter
 
     runtime.start()

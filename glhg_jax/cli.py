@@ -11,8 +11,8 @@ from typing import NoReturn
 
 from tqdm import tqdm
 
-from glhg_jax.errors import UserError
-from glhg_jax.files import locate
+from glhg_jax.base.errors import UserError
+from glhg_jax.base.files import locate
 
 
 class Parser(argparse.ArgumentParser):

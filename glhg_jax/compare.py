@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 
 from glhg_jax import cli
-from glhg_jax.files import write_bytes
+from glhg_jax.base.files import write_bytes
 
 
 def main(argv: Sequence[str]) -> None:

@@ -7,10 +7,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from glhg_jax.errors import UserError, require
-from glhg_jax.selection.config import SPACY_MODEL, SelectionConfig
+from glhg_jax.base.errors import UserError, require
+from glhg_jax.base.registry import Registry
+from glhg_jax.base.section import SETTINGS, Section
 
 MAX_CANDIDATES = 64
+SPACY_MODEL = "en_core_web_md"
+CAUSAL_MODES = ("exact", "embedding", "kernel")
+GENERATORS = Registry("generator", ("glhg",))
+REASONERS = Registry("reasoner", ("graph", "concat", "none"))
+SELECTORS = Registry("selector", ("best", "consensus", "specific", *CAUSAL_MODES))
 # The settings that may name a file, each with the word that has a meaning of its own there.
 PATH_SETTINGS = {
     "data.source": "sample",
@@ -21,17 +27,13 @@ PATH_SETTINGS = {
 }
 
 
-def _at_least(lowest: int, section: str, config: object, *names: str) -> None:
-    for name in names:
-        require(getattr(config, name) >= lowest, f"{section}.{name} must be at least {lowest}")
-
-
 def _one_of(name: str, value: str, *choices: str) -> None:
     require(value in choices, f'{name} is "{value}"; choose from {", ".join(choices)}')
 
 
 @dataclass(frozen=True)
-class DataConfig:
+class DataConfig(Section):
+    NAME = "data"
     source: str = "thu-coai/esconv"
     history_length: int = 128
     situation_length: int = 64
@@ -40,14 +42,16 @@ class DataConfig:
     stand_in_words: int = 6
 
     def __post_init__(self) -> None:
-        _at_least(3, "data", self, "history_length", "situation_length", "intention_length", "reply_length")
-        _at_least(0, "data", self, "stand_in_words")
+        self._at_least(3, "history_length", "situation_length", "intention_length", "reply_length")
+        self._at_least(0, "stand_in_words")
 
 
 @dataclass(frozen=True)
-class ModelConfig:
+class ModelConfig(Section):
+    NAME = "model"
     backbone: str = "facebook/blenderbot_small-90M"
     decoder_prefix: str = ""
+    generator: str = "glhg"
     reasoner: str = "graph"
     use_situation: bool = True
     use_intention: bool = True
@@ -60,15 +64,17 @@ class ModelConfig:
     problem_weight: float = 0.5
 
     def __post_init__(self) -> None:
-        _one_of("model.reasoner", self.reasoner, "graph", "concat", "none")
-        _at_least(1, "model", self, "graph_layers", "graph_heads")
-        _at_least(0, "model", self, "graph_window", "reply_weight", "problem_weight")
+        GENERATORS.check(self.generator, "model.generator")
+        REASONERS.check(self.reasoner, "model.reasoner")
+        self._at_least(1, "graph_layers", "graph_heads")
+        self._at_least(0, "graph_window", "reply_weight", "problem_weight")
 
 
 @dataclass(frozen=True)
-class ScratchConfig:
+class ScratchConfig(Section):
     """The transformer that `model.backbone="scratch"` builds."""
 
+    NAME = "scratch"
     tokenizer: str = ""
     vocab_size: int = 8000
     width: int = 128
@@ -78,14 +84,15 @@ class ScratchConfig:
     dropout: float = 0.1
 
     def __post_init__(self) -> None:
-        _at_least(1, "scratch", self, "width", "heads", "encoder_layers", "decoder_layers")
-        _at_least(300, "scratch", self, "vocab_size")
+        self._at_least(1, "width", "heads", "encoder_layers", "decoder_layers")
+        self._at_least(300, "vocab_size")
         require(self.width % self.heads == 0, "scratch.width must be a multiple of scratch.heads")
         require(0 <= self.dropout < 1, "scratch.dropout must be at least 0 and below 1")
 
 
 @dataclass(frozen=True)
-class IntentionConfig:
+class IntentionConfig(Section):
+    NAME = "intentions"
     table: str = "esconv"
     model: str = ""
     rewrite: bool = True
@@ -96,7 +103,8 @@ class IntentionConfig:
 
 
 @dataclass(frozen=True)
-class TrainConfig:
+class TrainConfig(Section):
+    NAME = "train"
     epochs: int = 5
     steps: int = 0
     batch_size: int = 16
@@ -117,18 +125,19 @@ class TrainConfig:
     profile_step: int = 0
 
     def __post_init__(self) -> None:
-        _at_least(1, "train", self, "epochs", "batch_size", "log_every", "checkpoint_every")
-        _at_least(0, "train", self, "steps", "learning_rate", "new_parameter_scale", "warmup_steps", "weight_decay")
-        _at_least(0, "train", self, "validate_every", "eval_examples", "profile_step")
+        self._at_least(1, "epochs", "batch_size", "log_every", "checkpoint_every")
+        self._at_least(0, "steps", "learning_rate", "new_parameter_scale", "warmup_steps", "weight_decay")
+        self._at_least(0, "validate_every", "eval_examples", "profile_step")
         require(0 <= self.beta1 < 1 and 0 <= self.beta2 < 1, "train.beta1 and train.beta2 must be in [0, 1)")
         require(self.clip_norm > 0, "train.clip_norm must be above 0")
         require(0 <= self.seed < 2**32, "train.seed must be between 0 and 4294967295")
 
 
 @dataclass(frozen=True)
-class MeshConfig:
+class MeshConfig(Section):
     """How the work is laid on the hardware at hand. None of it changes what is computed, but for rounding."""
 
+    NAME = "mesh"
     fsdp: int = 1
     accumulate: int = 1
     remat: bool = False
@@ -136,12 +145,13 @@ class MeshConfig:
     eval_batch_size: int = 32
 
     def __post_init__(self) -> None:
-        _at_least(1, "mesh", self, "fsdp", "accumulate", "eval_batch_size")
+        self._at_least(1, "fsdp", "accumulate", "eval_batch_size")
         _one_of("mesh.precision", self.precision, "auto", "float32", "bfloat16")
 
 
 @dataclass(frozen=True)
-class DecodeConfig:
+class DecodeConfig(Section):
+    NAME = "decode"
     method: str = "sample"
     beams: int = 10
     samples: int = 0
@@ -155,13 +165,63 @@ class DecodeConfig:
 
     def __post_init__(self) -> None:
         _one_of("decode.method", self.method, "sample", "beam")
-        _at_least(1, "decode", self, "beams", "max_length")
-        _at_least(0, "decode", self, "samples", "no_repeat_ngram", "min_length")
+        self._at_least(1, "beams", "max_length")
+        self._at_least(0, "samples", "no_repeat_ngram", "min_length")
         require(max(self.beams, self.samples) <= MAX_CANDIDATES, f"decode.beams and .samples stop at {MAX_CANDIDATES}")
         require(self.temperature > 0, "decode.temperature must be above 0; for greedy replies use one beam")
         require(0 < self.top_p <= 1, "decode.top_p must be above 0 and at most 1")
         require(self.min_length <= self.max_length, "decode.min_length must not exceed decode.max_length")
         require(0 <= self.seed < 2**32, "decode.seed must be between 0 and 4294967295")
+
+
+@dataclass(frozen=True)
+class SelectionConfig(Section):
+    NAME = "select"
+    method: str = "best"
+    reranker: str = ""  # The folder that `causality build` wrote.
+    spacy_model: str = SPACY_MODEL
+    stock_penalty: float = 0.7  # Specific mode: what a reply loses if all its word pairs are stock phrases.
+    echo_penalty: float = 0.5  # Specific mode: what a reply loses if all of it repeats the history.
+    history_turns: int = 2  # Events are taken from this many of the newest turns.
+    strength: float = 0.2  # The paper's lambda.
+    max_override: float = 0.5  # The most that a link may add to a score, in nats per token.
+    min_lift: float = 8.0  # A link must have a higher lift to count. The paper's rule is 2.
+    threshold: float = 0.8  # Embedding mode: the cosine that both ends of a stored pair must reach.
+    bandwidth: float = 0.1  # Kernel mode: tau.
+    prior: float = 0.1  # Kernel mode: the count that pulls thin evidence towards no link.
+
+    def __post_init__(self) -> None:
+        for name in self.chain:
+            SELECTORS.check(name, "a part of select.method" if "+" in self.method else "select.method")
+        require(
+            "best" not in self.chain and not {"consensus", "specific"} & set(self.chain[1:]),
+            'in select.method, "best" stands alone, and "consensus" or "specific" comes first',
+        )
+        steps = ["causal" if name in CAUSAL_MODES else name for name in self.chain]
+        require(len(set(steps)) == len(steps), "select.method may name each selector once, and one causal mode")
+        require(0 <= self.stock_penalty <= 100, "select.stock_penalty must be from 0 to 100")
+        require(0 <= self.echo_penalty <= 100, "select.echo_penalty must be from 0 to 100")
+        require(self.history_turns >= 1, "select.history_turns must be at least 1")
+        require(0 <= self.strength <= 10, "select.strength must be from 0 to 10")
+        require(0 <= self.max_override < math.inf, "select.max_override must be 0 or more")
+        require(2 <= self.min_lift < math.inf, "select.min_lift must be at least 2")
+        require(0 < self.threshold < 1, "select.threshold must be between 0 and 1")
+        require(0.01 <= self.bandwidth <= 10, "select.bandwidth must be from 0.01 to 10")
+        require(1e-9 <= self.prior <= 1e9, "select.prior must be from 1e-9 to 1e9")
+
+    @property
+    def chain(self) -> tuple[str, ...]:
+        """The selectors that score the candidates, in order."""
+        return () if self.method == "best" else tuple(self.method.split("+"))
+
+    @property
+    def needs_candidates(self) -> bool:
+        return bool(self.chain)
+
+    @property
+    def causal_mode(self) -> str:
+        """One of `CAUSAL_MODES`, or "" for a method that needs no re-ranker."""
+        return next((name for name in self.chain if name in CAUSAL_MODES), "")
 
 
 @dataclass(frozen=True)
@@ -175,18 +235,52 @@ class Config:
     decode: DecodeConfig = field(default_factory=DecodeConfig)
     select: SelectionConfig = field(default_factory=SelectionConfig)
 
+    def _sections(self) -> dict[str, Section]:
+        return {item.name: getattr(self, item.name) for item in dataclasses.fields(self)}
+
+    def built_in(self) -> dict[str, dict[str, Any]]:
+        """By section, without the settings that extensions add."""
+        return {name: section.built_in() for name, section in self._sections().items()}
+
+    def nested(self) -> dict[str, dict[str, Any]]:
+        return {name: section.built_in() | section.extended() for name, section in self._sections().items()}
+
     def flat(self) -> dict[str, Any]:
-        return flatten(dataclasses.asdict(self))
+        return flatten(self.nested())
 
     def updated(self, changes: Mapping[str, Any]) -> "Config":
         """A copy with dotted keys set, as in {"train.steps": 50}. Text is read as the key's type."""
-        known, sections = self.flat(), dataclasses.asdict(self)
-        for key, value in changes.items():
+        known = self.flat()
+        for key in changes:
             if key not in known:
                 raise UserError(f'unknown config key "{key}"{_suggestion(key, known)}')
+        return self.restored({key: _convert(key, value, type(known[key])) for key, value in changes.items()})
+
+    def restored(self, values: Mapping[str, Any]) -> "Config":
+        """A copy with stored values, which may be those of an extension that is not loaded."""
+        changes: dict[str, dict[str, Any]] = {name: {} for name in self._sections()}
+        for key, value in values.items():
             section, name = key.split(".")
-            sections[section][name] = _convert(key, value, type(known[key]))
-        return Config(**{name: type(getattr(self, name))(**values) for name, values in sections.items()})
+            changes[section][name] = value
+        return Config(**{name: section.replaced(changes[name]) for name, section in self._sections().items()})
+
+    def needs(self) -> list[dict[str, str]]:
+        """The registered parts that these settings name, each with its file."""
+        used = [(GENERATORS, self.model.generator), (REASONERS, self.model.reasoner)]
+        used += [(SELECTORS, name) for name in self.select.chain]
+        return [
+            {"kind": parts.kind, "name": name, "file": parts.added[name].file}
+            for parts, name in used
+            if name in parts.added
+        ]
+
+
+def add_setting(key: str, default: Any, file: str) -> None:
+    sections, (section, _, name) = Config()._sections(), str(key).partition(".")
+    require(section in sections, f'the setting "{key}" must begin with a section: {", ".join(sections)}')
+    require(not hasattr(type(sections[section]), name), f'the setting "{key}" is built in; choose another name')
+    require(type(default) in (bool, int, float, str), f'the default of "{key}" must be a bool, a number or a text')
+    SETTINGS.add(key, default, file)
 
 
 def flatten(nested: Mapping[str, Any]) -> dict[str, Any]:

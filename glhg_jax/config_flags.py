@@ -1,24 +1,24 @@
-"""Config files and `--config.a.b=value` flags. ConfigDict goes no further than this module."""
+"""Config files, extensions and `--config.a.b=value` flags. ConfigDict goes no further than this module."""
 
 import argparse
-import dataclasses
 import runpy
+import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
 from ml_collections import ConfigDict
 
+from glhg_jax.base.errors import UserError, first_line, require
 from glhg_jax.cli import Parser
 from glhg_jax.config import Config, flatten
 from glhg_jax.data.dialogue import SPLITS
-from glhg_jax.errors import UserError, first_line, require
 
 _PREFIX = "--config."
 
 
 def default_config() -> ConfigDict:
     """The paper's settings, for a config file to change."""
-    return ConfigDict(dataclasses.asdict(Config()), type_safe=False)
+    return ConfigDict(Config().nested(), type_safe=False)
 
 
 def read_config(path: str) -> Config:
@@ -33,6 +33,18 @@ def read_config(path: str) -> Config:
     except Exception as error:
         raise UserError(f"{path}: get_config() failed with {type(error).__name__}: {first_line(error)}") from error
     return Config().updated(flatten(settings))
+
+
+def load_extension(path: str) -> None:
+    """Runs a user's Python file, for what it registers."""
+    file = Path(path).expanduser()
+    require(file.is_file(), f"{path}: no such extension file")
+    try:
+        runpy.run_path(str(file))
+    except Exception as error:
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
+        where = f"{path}, line {lines[-1]}" if lines else path
+        raise UserError(f"{where}: {type(error).__name__}: {first_line(error)}") from error
 
 
 def add_config_flag(parser: Parser) -> None:
@@ -57,7 +69,11 @@ def add_selection_flags(parser: Parser) -> None:
 def parse(parser: Parser, argv: Sequence[str]) -> tuple[argparse.Namespace, dict[str, str]]:
     """A command's own flags, and its config overrides by dotted key."""
     parser.epilog = "Change a setting with --config.SECTION.NAME=VALUE; docs/configuration.md lists them."
-    own, overrides, words = [], {}, iter(argv)
+    parser.epilog += " Load your own models and selectors with --extension=FILE; see docs/extending.md."
+    loader = Parser(add_help=False)
+    loader.add_argument("--extension", action="append", default=[])
+    extensions, rest = loader.parse_known_args(argv)
+    own, overrides, words = [], {}, iter(rest)
     for word in words:
         if not word.startswith(_PREFIX):
             own.append(word)
@@ -66,4 +82,6 @@ def parse(parser: Parser, argv: Sequence[str]) -> tuple[argparse.Namespace, dict
         overrides[key] = value if equals else next(words, "--")
         require(equals or not overrides[key].startswith("--"), f"{word} needs a value, as in {word}=VALUE")
     args = parser.parse_args(own)
+    for path in extensions.extension:
+        load_extension(path)
     return args, overrides | {key: value for key, value in vars(args).items() if "." in key and value is not None}

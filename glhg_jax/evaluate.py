@@ -23,7 +23,8 @@ def main(argv: Sequence[str]) -> None:
 
         print(json.dumps(generation_metrics(read_generations(args.generations))))
         return
-    from glhg_jax import evaluation, runtime
+    from glhg_jax.devices import runtime
+    from glhg_jax.studies import evaluation
     from glhg_jax.supporter import Supporter
 
     runtime.start()

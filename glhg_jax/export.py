@@ -11,7 +11,8 @@ def main(argv: Sequence[str]) -> None:
     parser.add_argument("--output", required=True, metavar="DIR", help="a new folder")
     config_flags.add_selection_flags(parser)
     args, overrides = config_flags.parse(parser, argv)
-    from glhg_jax import runtime, saved
+    from glhg_jax.devices import runtime
+    from glhg_jax.store import saved
 
     runtime.start()
     saved.export(args.workdir, args.output, overrides)

@@ -16,7 +16,7 @@ def main(argv: Sequence[str]) -> None:
     args, overrides = config_flags.parse(parser, argv)
     cli.refuse_overwriting(parser, args)
     dialogues = read_dialogues(args.input)
-    from glhg_jax import runtime
+    from glhg_jax.devices import runtime
     from glhg_jax.supporter import Supporter
 
     runtime.start()

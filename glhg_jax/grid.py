@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from glhg_jax import cli, config_flags
-from glhg_jax.files import locate
+from glhg_jax.base.files import locate
 from glhg_jax.studies.variants import VARIANTS
 
 
@@ -14,7 +14,7 @@ def main(argv: Sequence[str]) -> None:
     config_flags.add_config_flag(parser)
     parser.add_argument("--workdir", metavar="DIR", help="by default runs/<config name>-grid")
     parser.add_argument("--results", metavar="DIR", help="for what may be published; by default <workdir>/results")
-    parser.add_argument("--variants", nargs="+", default=list(VARIANTS), choices=VARIANTS, help="by default all")
+    parser.add_argument("--variants", nargs="+", metavar="NAME", help=f"by default all: {', '.join(VARIANTS.names)}")
     parser.add_argument("--seeds", nargs="+", default=[0], type=int, metavar="SEED", help="as in --seeds 0 1 2")
     config_flags.add_limit_flag(parser)
     config_flags.add_selection_flags(parser)
@@ -22,17 +22,19 @@ def main(argv: Sequence[str]) -> None:
     if "train.seed" in overrides:
         parser.error("a grid takes its seeds from --seeds")
     config = config_flags.read_config(args.config).updated(overrides)
+    for name in args.variants or ():
+        VARIANTS.check(name, "one of --variants")
     workdir = locate(args.workdir or Path("runs", f"{Path(args.config).stem}-grid"))
-    from glhg_jax import runtime
     from glhg_jax.data.corpus import load_corpus
-    from glhg_jax.evaluation import Examples
+    from glhg_jax.devices import runtime
+    from glhg_jax.devices.processes import is_leader
+    from glhg_jax.studies.evaluation import Examples
     from glhg_jax.studies.grid import Grid
-    from glhg_jax.training.distributed import is_leader
 
     runtime.start()
     examples = Examples.of(load_corpus(config.data.source), "test", args.limit, config.data.stand_in_words)
     grid = Grid(config, examples, workdir / "runs", locate(args.results or workdir / "results"))
-    grid.train(args.variants, args.seeds)
+    grid.train(args.variants or VARIANTS.names, args.seeds)
     if is_leader():
         sys.stdout.write(grid.write_tables())
 

@@ -5,8 +5,8 @@ from collections.abc import Container
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from glhg_jax.candidates import Candidate
 from glhg_jax.care import NO_REPLY
+from glhg_jax.data.candidates import Candidate
 from glhg_jax.guard.danger import Danger
 from glhg_jax.guard.guard import Verdict
 from glhg_jax.selection.selector import Selection

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from glhg_jax import cli, config_flags, runtime
+from glhg_jax import cli, config_flags
 from glhg_jax.config import Config
+from glhg_jax.devices import runtime
 from glhg_jax.selection.nbest import read_nbest, rerank
 from glhg_jax.selection.selector import Selector
 

@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from glhg_jax.base.text import straight_apostrophes
+
 # The patterns read lower-case words with single spaces between them and no apostrophes.
 _SELF = r"(?:my|him|her|them|your|one|our) ?sel(?:f|ves|fs|v)"
 _OWN = r"(?:my|his|her|their|your)(?: own)?"
@@ -54,7 +56,7 @@ _PATTERN = re.compile(rf"\b(?:{'|'.join(_NAMED + _WISH_TO_DIE + _MEANS)})\b")
 
 def plain_words(text: str) -> str:
     """A text as patterns read it. Invisible characters go with the apostrophes."""
-    joined = re.sub("['`\u2018\u2019\u02bc\u00ad\u200b-\u200d\u2060\ufeff]", "", unicodedata.normalize("NFKC", text))
+    joined = re.sub("['\u00ad\u200b-\u200d\u2060\ufeff]", "", straight_apostrophes(unicodedata.normalize("NFKC", text)))
     return " ".join(re.findall(r"[^\W_]+", joined.lower()))
 
 

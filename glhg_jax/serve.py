@@ -6,8 +6,8 @@ import socket
 from collections.abc import Sequence
 
 from glhg_jax import cli, config_flags
-from glhg_jax.addresses import is_loopback
-from glhg_jax.errors import UserError, require
+from glhg_jax.base.addresses import is_loopback
+from glhg_jax.base.errors import UserError, require
 from glhg_jax.guard import flags
 
 _SECONDS_TO_FINISH = 2  # For the requests under way at SIGTERM.
@@ -45,7 +45,7 @@ def main(argv: Sequence[str]) -> None:
         from glhg_jax.serving.completions import BATCH_SIZE
     except ImportError as error:
         raise UserError(f'serving needs {error.name}: run pip install ".[serve]" in the checkout') from None
-    from glhg_jax import runtime
+    from glhg_jax.devices import runtime
     from glhg_jax.supporter import Supporter
 
     runtime.start()

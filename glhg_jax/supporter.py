@@ -6,22 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from glhg_jax.data.batches import token_loads
+from glhg_jax.base.errors import UserError, require
+from glhg_jax.base.files import PathLike, fold_keys, locate
+from glhg_jax.data.batch import PAD, Batch
 from glhg_jax.data.dialogue import Context, Dialogue, contexts
 from glhg_jax.data.readers import parse_dialogue
 from glhg_jax.data.tokenizer import Tokenizer
-from glhg_jax.errors import UserError, require
-from glhg_jax.files import PathLike, fold_keys, locate
 from glhg_jax.guard.guard import Guard, Verdict, require_answerable
+from glhg_jax.inference.predictor import Generated, Predictor, load_predictor
 from glhg_jax.intentions.source import IntentionSource
-from glhg_jax.intentions.table import BUILT_IN, TABLE_FILE, read_table
-from glhg_jax.model.batch import PAD, Batch
-from glhg_jax.predictor import Generated, Predictor
 from glhg_jax.reply import Reply, Word
-from glhg_jax.runtime import use_compilation_cache
-from glhg_jax.saved import load_predictor, read_manifest
-from glhg_jax.selection.phrases import ECHO_TURNS, STOCK_FILE, read_stock
+from glhg_jax.selection.phrases import read_stock
 from glhg_jax.selection.selector import Selector
+from glhg_jax.store.intention_table import BUILT_IN, TABLE_FILE, read_table
+from glhg_jax.store.run_files import STOCK_FILE
+from glhg_jax.store.saved import read_manifest
 
 # One message; texts that alternate and end with the seeker's; chat messages; or a record as in a corpus file.
 Conversation = str | Sequence[str] | Sequence[Mapping[str, Any]] | Mapping[str, Any] | Dialogue
@@ -74,7 +73,6 @@ class Supporter:
 
         With `cache`, inferred intentions are kept on disk, by hash. Otherwise nothing of a conversation is.
         """
-        use_compilation_cache()
         overrides, stored = overrides or {}, locate(path) / TABLE_FILE
         manifest = read_manifest(path, overrides)
         config, known = manifest.config, None
@@ -145,7 +143,7 @@ class Supporter:
         points = [self._next_turn(dialogues[place]) for place in places]
         intentions, examples = self.inputs(points)
         generated = self.predictor.generate(examples, None if seeds is None else [seeds[place] for place in places])
-        sizes = token_loads(examples, 1)[:, 0]
+        sizes = examples.input_tokens()
         for row, (place, reply) in enumerate(zip(places, self.choose(points, intentions, generated), strict=True)):
             attention = generated[row].attention if explain else None
             words = _words(self.predictor.manifest.tokenizer, examples.history[row], attention)
@@ -169,9 +167,7 @@ class Supporter:
     def choose(
         self, points: Sequence[Context], intentions: Sequence[str], generated: Sequence[Generated]
     ) -> list[Reply]:
-        turns = max(self.config.select.history_turns, ECHO_TURNS)
-        histories = [[turn.text for turn in point.history[-turns:]] for point in points]
-        selections = self.selector.select(histories, [item.candidates for item in generated])
+        selections = self.selector.select([point.so_far for point in points], [item.candidates for item in generated])
         return [
             Reply(
                 item.candidates[selection.index].text, intention, item.problem_type, tuple(item.candidates), selection

@@ -5,9 +5,9 @@ import sys
 from collections.abc import Sequence
 
 from glhg_jax import cli, config_flags
-from glhg_jax.errors import require
-from glhg_jax.files import locate
-from glhg_jax.selection.config import CAUSAL_MODES
+from glhg_jax.base.errors import require
+from glhg_jax.base.files import locate
+from glhg_jax.config import CAUSAL_MODES
 
 _USUAL = [
     "sample:decode.method=sample,select.method=best",
@@ -48,10 +48,11 @@ def main(argv: Sequence[str]) -> None:
     config_flags.add_selection_flags(parser)
     args, overrides = config_flags.parse(parser, argv)
     settings = _parse(args.settings)
-    from glhg_jax import evaluation, runtime
+    from glhg_jax.devices import runtime
+    from glhg_jax.devices.processes import is_leader
+    from glhg_jax.studies import evaluation
     from glhg_jax.studies.sweep import Sweep
     from glhg_jax.supporter import Supporter
-    from glhg_jax.training.distributed import is_leader
 
     runtime.start()
     supporter = Supporter.load(args.workdir, overrides, cache=True)

@@ -13,7 +13,8 @@ def main(argv: Sequence[str]) -> None:
     config_flags.add_selection_flags(parser)
     args, overrides = config_flags.parse(parser, argv)
     config = config_flags.read_config(args.config).updated(overrides)
-    from glhg_jax import experiment, runtime
+    from glhg_jax.devices import runtime
+    from glhg_jax.studies import experiment
 
     runtime.start()
     if metrics := experiment.run_experiment(config, args.workdir or Path("runs", Path(args.config).stem)):

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import jax
 
-from glhg_jax.saved import load_predictor, read_manifest
-from glhg_jax.training.run_files import read_rows
+from glhg_jax.inference.predictor import load_predictor
+from glhg_jax.store.run_files import read_rows
+from glhg_jax.store.saved import read_manifest
 
 ROOT = Path(__file__).parents[1]
 NEW_CONVERSATIONS = ROOT / "glhg_jax" / "data" / "sample" / "new_conversations.jsonl"

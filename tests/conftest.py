@@ -22,7 +22,7 @@ settings.load_profile("quick")
 
 @pytest.fixture(scope="session", autouse=True)
 def _compilation_cache():
-    from glhg_jax.runtime import use_compilation_cache
+    from glhg_jax.devices.runtime import use_compilation_cache
 
     use_compilation_cache()
 
@@ -39,7 +39,7 @@ def shared_data():
 @pytest.fixture(scope="session")
 def bart_base():
     """The folder of the real facebook/bart-base."""
-    from glhg_jax.hub import MissingFileError, Repository
+    from glhg_jax.base.hub import MissingFileError, Repository
 
     try:
         files = [
@@ -53,8 +53,8 @@ def bart_base():
 @pytest.fixture(scope="session")
 def guard():
     """The guard as shipped, on the real sentence encoder."""
+    from glhg_jax.base.hub import MissingFileError, Repository
     from glhg_jax.guard.guard import ENCODER, Guard
-    from glhg_jax.hub import MissingFileError, Repository
 
     try:
         Repository(ENCODER).fetch("model.safetensors")
@@ -66,7 +66,7 @@ def guard():
 @pytest.fixture(scope="session")
 def tiny_run(tmp_path_factory):
     """A finished run of the tiny config, which tests must not change."""
-    from glhg_jax.experiment import run_experiment
+    from glhg_jax.studies.experiment import run_experiment
     from tests.tiny import CONFIG
 
     workdir = tmp_path_factory.mktemp("tiny") / "run"

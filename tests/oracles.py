@@ -5,14 +5,14 @@ import numpy as np
 import torch
 import transformers
 
+from glhg_jax.base.hub import Repository
 from glhg_jax.config import ModelConfig
-from glhg_jax.hub import Repository
-from glhg_jax.model.batch import PAD
+from glhg_jax.data.batch import PAD
+from glhg_jax.devices.mesh import make_mesh
 from glhg_jax.model.glhg import Glhg
-from glhg_jax.model.packing import Packing
-from glhg_jax.model.pretrained import pretrained_weights, read_architecture
-from glhg_jax.training.mesh import make_mesh
-from glhg_jax.training.state import abstract_params, make_params
+from glhg_jax.model.ops.packing import Packing
+from glhg_jax.pretrained.bart import pretrained_weights, read_architecture
+from glhg_jax.store.state import abstract_params, make_params
 
 SMALL = {
     "vocab_size": 101,

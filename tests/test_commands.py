@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from glhg_jax import care, evaluate, generate, train
+from glhg_jax.base.errors import UserError
 from glhg_jax.data.corpus import SAMPLE
-from glhg_jax.errors import UserError
 from tests.commands import NEW_CONVERSATIONS, ROOT, json_rows, run
 from tests.stand_in_hub import stand_in_hub
 from tests.tiny import FLAGS

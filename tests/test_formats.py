@@ -6,14 +6,14 @@ import shutil
 import pytest
 
 from glhg_jax import Supporter, UserError, evaluate
+from glhg_jax.base.files import locate
+from glhg_jax.config import SelectionConfig
 from glhg_jax.data.corpus import load_corpus
-from glhg_jax.evaluation import Examples
-from glhg_jax.experiment import run_experiment
-from glhg_jax.files import locate
-from glhg_jax.manifest import Manifest
 from glhg_jax.metrics.generations import generation_metrics
-from glhg_jax.selection.config import SelectionConfig
 from glhg_jax.selection.phrases import read_stock
+from glhg_jax.store.manifest import Manifest
+from glhg_jax.studies.evaluation import Examples
+from glhg_jax.studies.experiment import run_experiment
 from glhg_jax.studies.results import Result, origin_of
 from tests.commands import ROOT, losses
 

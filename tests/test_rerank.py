@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from glhg_jax.candidates import Candidate
-from glhg_jax.errors import UserError
+from glhg_jax.base.errors import UserError
+from glhg_jax.data.candidates import Candidate
 from glhg_jax.rerank import main
 from glhg_jax.selection.nbest import read_nbest
 from tests.causality.knowledge import small_reranker

@@ -2,15 +2,16 @@ import math
 
 import pytest
 
-from glhg_jax import Supporter, UserError, predictor
-from glhg_jax.candidates import Candidate
+from glhg_jax import Supporter, UserError
+from glhg_jax.config import SelectionConfig
+from glhg_jax.data.candidates import Candidate
 from glhg_jax.data.corpus import SAMPLE, load_corpus
 from glhg_jax.data.dialogue import Dialogue, Turn, contexts
 from glhg_jax.data.readers import read_dialogues
-from glhg_jax.predictor import Generated
-from glhg_jax.saved import export
-from glhg_jax.selection.config import SelectionConfig
+from glhg_jax.inference import predictor
+from glhg_jax.inference.predictor import Generated
 from glhg_jax.selection.phrases import stock_phrases
+from glhg_jax.store.saved import export
 
 TEXTS = ["Hello.", "Hi, what is on your mind?", "I lost my job."]
 MESSAGES = [{"role": role, "content": text} for role, text in zip(["user", "assistant", "user"], TEXTS, strict=True)]

@@ -5,9 +5,10 @@ import numpy as np
 
 from glhg_jax.config import ModelConfig
 from glhg_jax.config_flags import read_config
+from glhg_jax.data.batch import PAD, Batch
 from glhg_jax.model.architecture import Architecture
-from glhg_jax.model.batch import PAD, Batch
-from glhg_jax.model.glhg import Glhg, initial_params
+from glhg_jax.model.generator import initial_params
+from glhg_jax.model.glhg import Glhg
 
 SETTINGS = {
     "scratch.width": 32,

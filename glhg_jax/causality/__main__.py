@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import fields
 
-from glhg_jax import cli, runtime
+from glhg_jax import cli
 from glhg_jax.causality import store
 from glhg_jax.causality.build import build
 from glhg_jax.causality.evaluation import evaluate
 from glhg_jax.causality.training import TrainingConfig
-from glhg_jax.selection.config import SPACY_MODEL
+from glhg_jax.config import SPACY_MODEL
+from glhg_jax.devices import runtime
 
 
 def _parser() -> cli.Parser:

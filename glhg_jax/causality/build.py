@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
 
+from glhg_jax.base.errors import require
+from glhg_jax.base.files import PathLike, locate
 from glhg_jax.causality.events import Event
 from glhg_jax.causality.knowledge import read_pairs
 from glhg_jax.causality.language import Language, load_language
@@ -13,8 +15,6 @@ from glhg_jax.causality.store import Reranker
 from glhg_jax.causality.table import CausalTable
 from glhg_jax.causality.training import TrainingConfig, train_encoder
 from glhg_jax.data.corpus import load_corpus
-from glhg_jax.errors import require
-from glhg_jax.files import PathLike, locate
 
 log = logging.getLogger(__name__)
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float
 
+from glhg_jax.base.errors import require
 from glhg_jax.causality import store
 from glhg_jax.causality.events import Event
 from glhg_jax.causality.language import load_language
 from glhg_jax.causality.matching import EmbeddingMatcher, ExactMatcher, KernelMatcher, Matcher
 from glhg_jax.causality.scorer import CausalScorer
-from glhg_jax.errors import require
-from glhg_jax.selection.config import SelectionConfig
+from glhg_jax.config import SelectionConfig
 
 
 class Engine:

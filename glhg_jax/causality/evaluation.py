@@ -6,13 +6,13 @@ import numpy as np
 from jaxtyping import Float
 from scipy.stats import spearmanr
 
+from glhg_jax.base.errors import require
+from glhg_jax.base.files import PathLike
 from glhg_jax.causality import store
 from glhg_jax.causality.engine import Engine
 from glhg_jax.causality.evaluation_sets import Choice, Triple, read_copa, read_hard, read_transitive
 from glhg_jax.causality.matching import NEUTRAL_LIFT
-from glhg_jax.errors import require
-from glhg_jax.files import PathLike
-from glhg_jax.selection.config import CAUSAL_MODES, SelectionConfig
+from glhg_jax.config import CAUSAL_MODES, SelectionConfig
 
 
 def accuracy(right: Float[np.ndarray, " items"], wrong: Float[np.ndarray, " items"]) -> float:

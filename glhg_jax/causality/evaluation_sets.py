@@ -3,9 +3,9 @@
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from glhg_jax import files
-from glhg_jax.causality.rows import number, split_rows
-from glhg_jax.errors import UserError, require
+from glhg_jax.base import files
+from glhg_jax.base.errors import UserError, require
+from glhg_jax.base.rows import number, split_rows
 
 Triple = tuple[str, str, str]
 _COLUMN_NAMES = ("subj", "verb", "pred", "obj")

@@ -9,9 +9,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from glhg_jax import files
-from glhg_jax.causality.rows import Row, number, split_rows
-from glhg_jax.errors import UserError, first_line, require
+from glhg_jax.base import files
+from glhg_jax.base.errors import UserError, first_line, require
+from glhg_jax.base.rows import Row, number, split_rows
 
 log = logging.getLogger(__name__)
 

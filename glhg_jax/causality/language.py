@@ -14,10 +14,11 @@ import numpy as np
 from jaxtyping import Float
 from tqdm import tqdm
 
+from glhg_jax.base.errors import UserError, first_line, require
+from glhg_jax.base.text import straight_apostrophes
 from glhg_jax.causality import extraction
 from glhg_jax.causality.events import Event, Mention
-from glhg_jax.errors import UserError, first_line, require
-from glhg_jax.selection.config import SPACY_MODEL
+from glhg_jax.config import SPACY_MODEL
 
 if TYPE_CHECKING:
     from spacy.tokens import Doc
@@ -36,7 +37,7 @@ _PLACEHOLDERS = [
 
 
 def _tidy(text: str) -> str:
-    return " ".join(text[-MAX_CHARACTERS:].replace("\N{RIGHT SINGLE QUOTATION MARK}", "'").split())
+    return " ".join(straight_apostrophes(text[-MAX_CHARACTERS:]).split())
 
 
 def _plain_english(phrase: str) -> str:

@@ -13,12 +13,12 @@ import numpy as np
 import safetensors.numpy
 from jaxtyping import Float
 
-from glhg_jax import files
+from glhg_jax.base import files
+from glhg_jax.base.errors import UserError, require
 from glhg_jax.causality.encoder import EventEncoder
 from glhg_jax.causality.events import Event
 from glhg_jax.causality.rftm import RFTMConfig
 from glhg_jax.causality.table import CausalTable
-from glhg_jax.errors import UserError, require
 
 FORMAT, VERSION = "glhg_jax.reranker", 1
 _MANIFEST = "reranker.json"

@@ -13,11 +13,11 @@ import optax
 from jaxtyping import Array, Float, Int
 from tqdm import tqdm
 
+from glhg_jax.base.errors import require
 from glhg_jax.causality.encoder import EventEncoder, EventWords, Params, look_up, vocabulary_of
 from glhg_jax.causality.language import Language
 from glhg_jax.causality.rftm import OBJECT, RFTM, SUBJECT, EventInputs, RFTMConfig
 from glhg_jax.causality.table import CausalTable
-from glhg_jax.errors import require
 
 log = logging.getLogger(__name__)
 

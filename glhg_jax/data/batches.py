@@ -6,17 +6,16 @@ from collections.abc import Iterable
 import numpy as np
 from jaxtyping import Int
 
-from glhg_jax.model.batch import PAD, Batch, Capacity
+from glhg_jax.data.batch import PAD, Capacity
 
 Plan = Int[np.ndarray, "batches rows"]
-Loads = Int[np.ndarray, "examples+1 2"]
+# Each example's real encoder and decoder positions.
+Loads = Int[np.ndarray, "examples 2"]
 
 
-def token_loads(examples: Batch, prefix_length: int) -> Loads:
-    """Each example's real encoder and decoder positions. The last row, which PAD indexes, is an empty slot's."""
-    inputs = sum((source != PAD).sum(1) for source in (examples.history, examples.situation, examples.intention))
-    targets = (examples.target != PAD).sum(1) + prefix_length - 1
-    return np.concatenate([np.stack([inputs, targets], 1), [[0, 0]]])
+def _at(loads: Loads, rows: np.ndarray) -> np.ndarray:
+    """An empty slot weighs nothing."""
+    return loads[rows] * (rows != PAD)[..., None]
 
 
 def plan_epoch(loads: Loads, batch_size: int, seed: tuple[int, ...]) -> Plan:
@@ -25,21 +24,23 @@ def plan_epoch(loads: Loads, batch_size: int, seed: tuple[int, ...]) -> Plan:
     The model computes on real tokens only, in buffers sized for the fullest batch, so even batches waste the least.
     A shuffled deck is dealt in rounds, each giving its longest examples to the lightest batches.
     """
-    random, count = np.random.default_rng(seed), len(loads) - 1
+    random, count = np.random.default_rng(seed), len(loads)
     batches = math.ceil(count / batch_size)
     deck = random.permutation(np.concatenate([np.arange(count), np.full(batches * batch_size - count, PAD)]))
     plan, held = np.empty((batches, batch_size), np.int64), np.zeros((batches, 2), np.int64)
     for column, hand in enumerate(deck.reshape(batch_size, batches)):
         side = (batch_size - column) % 2  # Rounds even out the encoder and the decoder in turn.
-        plan[np.argsort(held[:, side], kind="stable"), column] = hand[np.argsort(-loads[hand, side], kind="stable")]
-        held += loads[plan[:, column]]
+        plan[np.argsort(held[:, side], kind="stable"), column] = hand[
+            np.argsort(-_at(loads, hand)[:, side], kind="stable")
+        ]
+        held += _at(loads, plan[:, column])
     # With fewer examples than a few batches hold, empty slots could fill one whole.
     return random.permutation(plan) if (plan != PAD).any(1).all() else np.sort(deck).reshape(batch_size, batches).T
 
 
 def capacity_for(loads: Loads, plans: Iterable[Plan], rows_per_device: int, multiple: int = 16) -> Capacity:
     """Room for the most tokens that one device gets at once."""
-    fullest = np.max([loads[plan].reshape(-1, rows_per_device, 2).sum(1).max(0) for plan in plans], 0)
+    fullest = np.max([_at(loads, plan).reshape(-1, rows_per_device, 2).sum(1).max(0) for plan in plans], 0)
     return Capacity(*(multiple * max(1, math.ceil(tokens / multiple)) for tokens in fullest))
 
 

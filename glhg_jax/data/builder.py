@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, ClassVar
@@ -14,7 +15,7 @@ from glhg_jax.data.dialogue import Corpus, Dialogue, Turn
 
 
 class SupportDialogues(tfds.core.GeneratorBasedBuilder):
-    """Emotional support dialogues, one an example. `read` is called only if `data_dir` is not prepared yet."""
+    """Emotional support dialogues, one per example. `read` is called only if `data_dir` is not prepared yet."""
 
     VERSION = tfds.core.Version("1.0.0")
     RELEASE_NOTES: ClassVar = {"1.0.0": "Dialogues with their situation, problem type and turns."}
@@ -25,8 +26,8 @@ class SupportDialogues(tfds.core.GeneratorBasedBuilder):
         super().__init__(data_dir=data_dir, file_format="array_record")
 
     def _info(self) -> tfds.core.DatasetInfo:
-        turn = {"text": np.str_, "seeker": np.bool_, "strategy": np.str_, "intention": np.str_}
-        features = {"id": np.int64, "situation": np.str_, "problem_type": np.str_}
+        turn = {"text": np.str_, "seeker": np.bool_, "strategy": np.str_, "intention": np.str_, "extras": np.str_}
+        features = {"id": np.int64, "situation": np.str_, "problem_type": np.str_, "extras": np.str_}
         return tfds.core.DatasetInfo(
             builder=self, features=tfds.features.FeaturesDict(features | {"turns": tfds.features.Sequence(turn)})
         )
@@ -36,17 +37,24 @@ class SupportDialogues(tfds.core.GeneratorBasedBuilder):
 
     def _generate_examples(self, dialogues: list[Dialogue]) -> Iterator[tuple[int, dict[str, Any]]]:
         for index, dialogue in enumerate(dialogues):
-            labels = {"situation": dialogue.situation, "problem_type": dialogue.problem_type}
-            yield index, labels | {"id": index, "turns": [vars(turn) for turn in dialogue.turns]}
+            yield index, _stored(dialogue, "split") | {"id": index, "turns": list(map(_stored, dialogue.turns))}
+
+
+def _stored(record: Dialogue | Turn, *left_out: str) -> dict[str, Any]:
+    """Every field, so that the library refuses one that `_info` lacks, and none is dropped."""
+    fields = {name: value for name, value in vars(record).items() if name not in left_out}
+    return fields | {"extras": json.dumps(record.extras)}
+
+
+def _restored(stored: dict[str, Any]) -> dict[str, Any]:
+    fields = {name: value.decode() if isinstance(value, bytes) else bool(value) for name, value in stored.items()}
+    return fields | {"extras": json.loads(stored["extras"])}
 
 
 def _dialogue(example: dict[str, Any]) -> Dialogue:
-    columns = (example["turns"][name] for name in ("text", "seeker", "strategy", "intention"))
-    turns = tuple(
-        Turn(text.decode(), bool(seeker), strategy.decode(), intention.decode())
-        for text, seeker, strategy, intention in zip(*columns, strict=True)
-    )
-    return Dialogue(turns, example["situation"].decode(), example["problem_type"].decode())
+    columns = example["turns"]
+    turns = (Turn(**_restored(dict(zip(columns, row, strict=True)))) for row in zip(*columns.values(), strict=True))
+    return Dialogue(tuple(turns), **_restored({name: example[name] for name in example.keys() - {"id", "turns"}}))
 
 
 def prepared_corpus(read: Callable[[], Corpus], data_dir: Path) -> Corpus:

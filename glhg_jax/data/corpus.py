@@ -7,16 +7,16 @@ import json
 import random
 from pathlib import Path
 
+from glhg_jax.base.errors import require
+from glhg_jax.base.files import cache_directory
+from glhg_jax.base.hub import Repository, is_hub_name
 from glhg_jax.data.dialogue import SPLITS, Corpus, Dialogue
 from glhg_jax.data.readers import SPLIT_NAMES, read_dialogues
-from glhg_jax.errors import require
-from glhg_jax.files import cache_directory
-from glhg_jax.hub import Repository, is_hub_name
 
 SAMPLE = Path(__file__).parent / "sample" / "dialogues.jsonl"
 _SUFFIXES = (".txt", ".json", ".jsonl", ".csv", ".tsv", ".xlsx")
-# Part of the cache's key, so that a changed reader never meets what an earlier one stored.
-_READING_CODE = ("builder.py", "corpus.py", "readers.py", "../sheets.py", "../files.py")
+# These packages' source is part of the cache's key, so that no reader meets what an earlier one stored.
+_READING_CODE = ("data", "base")
 
 
 def standard_split(dialogues: list[Dialogue]) -> Corpus:
@@ -40,7 +40,7 @@ def _split_file(folder: Path, split: str) -> Path:
 
 
 def _source_files(source: str) -> list[Path]:
-    """One file to be split, or one file a split."""
+    """One file to be split, or one file per split."""
     if source == "sample":
         return [SAMPLE]
     if is_hub_name(source):
@@ -78,7 +78,8 @@ def load_corpus(source: str) -> Corpus:
     from glhg_jax.data.builder import prepared_corpus  # A slow import, which a mistyped source need not wait for.
 
     key = hashlib.sha256()
-    for path in [*files, *(Path(__file__).parent / name for name in _READING_CODE)]:
+    code = (path for name in _READING_CODE for path in sorted((Path(__file__).parents[1] / name).glob("*.py")))
+    for path in [*files, *code]:
         key.update(hashlib.sha256(path.read_bytes()).digest())
     return prepared_corpus(lambda: _read(files), cache_directory("corpora") / key.hexdigest()[:24])
 
@@ -95,3 +96,9 @@ def corpus_digest(corpus: Corpus) -> str:
         for members in (corpus.get(split, []) for split in SPLITS)
     ]
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
+
+
+def extras_digest(corpus: Corpus) -> str:
+    """Names the extra fields, which `corpus_digest` leaves out."""
+    content = [[d.extras, *(turn.extras for turn in d.turns)] for split in SPLITS for d in corpus.get(split, [])]
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]

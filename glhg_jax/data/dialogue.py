@@ -1,8 +1,9 @@
 """The records that every reader produces."""
 
 import random
-from dataclasses import dataclass
-from typing import TypeVar
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 SPLITS = ("train", "validation", "test")
 Item = TypeVar("Item")
@@ -10,20 +11,24 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True)
 class Turn:
+    """`extras` holds the fields of its record that this package has no use for, by their lower_snake_case names."""
+
     text: str
     seeker: bool
     strategy: str = ""
     intention: str = ""
+    extras: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)
 class Dialogue:
-    """`split` is set only between reading a file that assigns splits and dividing it."""
+    """`split` is set only between reading a file that assigns splits and dividing it. `extras` is as a turn's."""
 
     turns: tuple[Turn, ...]
     situation: str = ""
     problem_type: str = ""
     split: str = ""
+    extras: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
 
 Corpus = dict[str, list[Dialogue]]
@@ -54,6 +59,11 @@ class Context:
     @property
     def situation(self) -> str:
         return self.dialogue.situation or ("" if self.stand_in is None else self.dialogue.turns[self.stand_in].text)
+
+    @property
+    def so_far(self) -> Dialogue:
+        """What a model or a selector may know here: neither the later turns nor the problem type, which is a label."""
+        return Dialogue(self.history, self.situation, extras=self.dialogue.extras)
 
 
 def contexts(dialogue: Dialogue, stand_in_words: int) -> list[Context]:

@@ -1,17 +1,24 @@
 """Contexts as padded arrays of token ids."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from glhg_jax.base.errors import require
 from glhg_jax.config import DataConfig, ModelConfig
-from glhg_jax.data.dialogue import Context
+from glhg_jax.data.batch import PAD, Batch
+from glhg_jax.data.dialogue import Context, Dialogue, Turn
 from glhg_jax.data.tokenizer import Tokenizer
-from glhg_jax.model.batch import PAD, Batch
 
 OTHER_STRATEGY = "others"
 Tokens = dict[str, list[int]]
+Features = Mapping[str, str | ArrayLike]
+ReadFeatures = Callable[[Dialogue], Features]
+# The least that a chat can give. A model's features must work on it, and have the same names and shapes for any other.
+_BARE = Dialogue((Turn("Hello.", True),))
 
 
 def _tokenize(encode: Callable[[Sequence[str]], list[list[int]]], texts: Iterable[str]) -> Tokens:
@@ -26,6 +33,33 @@ def _padded(rows: Sequence[Sequence[int]], length: int) -> np.ndarray:
     return array
 
 
+def _kinds(features: Features) -> dict[str, object]:
+    return {name: "text" if isinstance(value, str) else np.shape(value) for name, value in features.items()}
+
+
+def _columns(read: ReadFeatures, dialogues: Iterable[Dialogue]) -> tuple[dict[str, list[str]], dict[str, np.ndarray]]:
+    """Each feature over all the dialogues: the texts, and the arrays."""
+    kinds = _kinds(read(_BARE))
+    rows = list(map(read, dialogues)) if kinds else []
+    for row in rows:
+        require(_kinds(row) == kinds, f"features must be alike for every dialogue, but are {kinds} and {_kinds(row)}")
+    texts = {name: [str(row[name]) for row in rows] for name, kind in kinds.items() if kind == "text"}
+    arrays = {}
+    for name in sorted(kinds.keys() - texts.keys()):
+        array = np.array([row[name] for row in rows])
+        require(array.dtype.kind in "biuf", f'the feature "{name}" must be a text, a number or an array of numbers')
+        arrays[name] = array.astype({"b": bool, "f": np.float32}.get(array.dtype.kind, np.int32))
+    return texts, arrays
+
+
+def smallest_batch(read: ReadFeatures) -> Batch:
+    """One example, with one token wherever there are tokens."""
+    tokens, label, (texts, arrays) = np.zeros((1, 1), np.int32), np.zeros(1, np.int32), _columns(read, [_BARE])
+    return Batch(
+        tokens, tokens == 0, tokens, tokens, tokens, label, label, tokens, tokens, dict.fromkeys(texts, tokens), arrays
+    )
+
+
 @dataclass(frozen=True)
 class ExampleEncoder:
     """`strategy_tokens` is empty unless the model predicts a strategy before its reply."""
@@ -35,35 +69,44 @@ class ExampleEncoder:
     tokenizer: Tokenizer
     problem_types: Sequence[str]
     strategy_tokens: dict[str, int]
+    features: ReadFeatures = lambda _: {}
 
     def __call__(self, contexts: Sequence[Context], intentions: Sequence[str]) -> Batch:
         dialogues = {id(context.dialogue): context.dialogue for context in contexts}.values()
         situations = [context.situation for context in contexts]
         texts = [turn.text for dialogue in dialogues for turn in dialogue.turns]
-        tokens = _tokenize(self.tokenizer.encode_inputs, [*texts, *situations, *intentions])
-        histories = [self._history(context, tokens) for context in contexts]
+        further, arrays = _columns(self.features, (context.so_far for context in contexts))
+        tokens = _tokenize(self.tokenizer.encode_inputs, chain(texts, situations, intentions, *further.values()))
+        rows = zip(*(self._history(context, tokens) for context in contexts), strict=True)
+        history, turns, speakers = (_padded(column, self.data.history_length) for column in rows)
+        last_seeker = np.array([np.nan if c.last_seeker is None else c.last_seeker for c in contexts])
         labels = {name: index for index, name in enumerate(self.problem_types)}
         return Batch(
-            history=_padded([row for row, _ in histories], self.data.history_length),
-            last_utterance=_padded([marks for _, marks in histories], self.data.history_length) == 1,
+            history=history,
+            last_utterance=turns == last_seeker[:, None],
             situation=self._source(situations, tokens, self.data.situation_length * self.model.use_situation),
             intention=self._source(intentions, tokens, self.data.intention_length * self.model.use_intention),
             target=self._targets(contexts),
             problem_type=np.array([labels.get(context.dialogue.problem_type, PAD) for context in contexts], np.int32),
             row=np.arange(len(contexts), dtype=np.int32),
+            turns=turns,
+            speakers=speakers,
+            texts={name: self._source(column, tokens, self.data.situation_length) for name, column in further.items()},
+            features=arrays,
         )
 
-    def _history(self, context: Context, tokens: Tokens) -> tuple[list[int], list[bool]]:
-        """The start token and the newest tokens that fit, with a mark on those of the seeker's last utterance."""
+    def _history(self, context: Context, tokens: Tokens) -> tuple[list[int], list[int], list[int]]:
+        """The start token and the newest tokens that fit, each with its turn and its speaker."""
         row: list[int] = []
-        marks: list[bool] = []
+        turns: list[int] = []
+        speakers: list[int] = []
         for index in reversed(range(context.end)):
-            room = self.data.history_length - 1 - len(row)
+            room, turn = self.data.history_length - 1 - len(row), context.dialogue.turns[index]
             if not room:
                 break
-            turn = [*tokens[context.dialogue.turns[index].text][-room:], self.tokenizer.end][-room:]
-            row, marks = turn + row, [index == context.last_seeker] * len(turn) + marks
-        return [self.tokenizer.start, *row], [False, *marks]
+            kept = [*tokens[turn.text][-room:], self.tokenizer.end][-room:]
+            row, turns, speakers = kept + row, [index] * len(kept) + turns, [int(turn.seeker)] * len(kept) + speakers
+        return [self.tokenizer.start, *row], [PAD, *turns], [PAD, *speakers]
 
     def _source(self, texts: Sequence[str], tokens: Tokens, length: int) -> np.ndarray:
         start, end = self.tokenizer.start, self.tokenizer.end

@@ -1,13 +1,13 @@
 """Dialogues from files: both ESConv layouts, chat `messages`, and tables with one turn a row."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
+from glhg_jax.base.errors import UserError, require
+from glhg_jax.base.files import PathLike, fold_keys, read_records, text_field
+from glhg_jax.base.sheets import SHEET_SUFFIXES, Row, read_sheet
 from glhg_jax.data.dialogue import Dialogue, Turn
-from glhg_jax.errors import UserError, require
-from glhg_jax.files import PathLike, fold_keys, read_records, text_field
-from glhg_jax.sheets import SHEET_SUFFIXES, Row, read_sheet
 
 SPLIT_NAMES = {"train": ("train", "training"), "validation": ("valid", "validation", "val", "dev"), "test": ("test",)}
 SEEKERS = ("usr", "seeker", "speaker", "user")
@@ -19,6 +19,9 @@ _COLUMNS = {
     "speaker": ("speaker", "role"),
     "text": ("text", "content", "utterance", "message"),
 }
+# Any other field is kept in `extras`.
+_DIALOGUE_FIELDS = {*_TURN_LISTS, "situation", "problem_type", "split"}
+_TURN_FIELDS = {"speaker", "role", "text", "content", "annotation", "strategy", "intention"}
 # ESConv spells one of its twelve problem types in two ways.
 _SAME_PROBLEM = {"conflict with parents": "issues with parents"}
 
@@ -32,6 +35,10 @@ def _with_plain_content(fields: dict[str, Any], place: str) -> dict[str, Any]:
     if not isinstance(parts := fields.get("content"), list):
         return fields
     return fields | {"content": " ".join(text_field(fold_keys(part, place), place, "text") for part in parts)}
+
+
+def _extras(record: Mapping[str, Any], known: Container[str]) -> dict[str, Any]:
+    return {name: value for name, value in record.items() if name not in known and value not in (None, "")}
 
 
 def _split(record: Mapping[str, Any], where: str) -> str:
@@ -64,10 +71,11 @@ def parse_dialogue(record: Mapping[str, Any], where: str, places: Sequence[str] 
         )
         fields = fold_keys(fields.get("annotation") or {}, f'{place}, "annotation"') | fields
         strategy, intention = _text(fields, place, "strategy").lower(), _text(fields, place, "intention")
-        turns.append(Turn(text, speaker in SEEKERS, strategy, intention))
+        turns.append(Turn(text, speaker in SEEKERS, strategy, intention, _extras(fields, _TURN_FIELDS)))
     require(turns, f"{where}: the dialogue has no turns")
     problem, situation = _text(record, where, "problem_type").lower(), " ".join(filter(None, situations))
-    return Dialogue(tuple(turns), situation, _SAME_PROBLEM.get(problem, problem), _split(record, where))
+    problem, extras = _SAME_PROBLEM.get(problem, problem), _extras(record, _DIALOGUE_FIELDS)
+    return Dialogue(tuple(turns), situation, problem, _split(record, where), extras)
 
 
 def _turn_number(row: Row) -> int:
@@ -77,7 +85,10 @@ def _turn_number(row: Row) -> int:
 
 
 def _from_rows(rows: list[Row]) -> Dialogue:
-    """What belongs to the whole dialogue may stand in any of its rows. A "turn" column gives their order."""
+    """What belongs to the whole dialogue may stand in any of its rows. A "turn" column gives their order.
+
+    Another column is an extra field of the turns, and of the dialogue too where its rows do not disagree on it.
+    """
     record: dict[str, Any] = {}
     for where, cells in rows:
         for name in ("situation", "problem_type", "split"):
@@ -85,7 +96,14 @@ def _from_rows(rows: list[Row]) -> Dialogue:
                 same = record.setdefault(name, value).lower() == value.lower()
                 require(same, f'{where}: "{name}" differs from that of an earlier row of its dialogue')
     rows = sorted(rows, key=_turn_number)
-    messages = [cells | {"role": cells["speaker"]} for _, cells in rows]
+    structure = {*_DIALOGUE_FIELDS, "dialogue_id", "turn", ""}
+    messages = [
+        {name: cell for name, cell in cells.items() if name not in structure} | {"role": cells["speaker"]}
+        for _, cells in rows
+    ]
+    for name in messages[0].keys() - _TURN_FIELDS:
+        if len(values := {message[name] for message in messages} - {""}) == 1:
+            record[name] = values.pop()
     return parse_dialogue(record | {"messages": messages}, rows[0].where, [row.where for row in rows])
 
 

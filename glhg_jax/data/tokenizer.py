@@ -11,11 +11,12 @@ from itertools import pairwise
 import tokenizers
 from tokenizers import Regex, decoders, models, normalizers, pre_tokenizers, trainers
 
-from glhg_jax.errors import UserError, first_line, require
-from glhg_jax.files import read_text
-from glhg_jax.hub import MissingFileError, Repository
+from glhg_jax.base.errors import UserError, first_line, require
+from glhg_jax.base.files import read_text
+from glhg_jax.base.hub import MissingFileError, Repository
+from glhg_jax.base.text import APOSTROPHES
 
-_PLAIN_PUNCTUATION = str.maketrans("\u2018\u2019\u02bc`\u201c\u201d\u2013\u2014", "''''\"\"--")
+_PLAIN_PUNCTUATION = str.maketrans(APOSTROPHES + "\u201c\u201d\u2013\u2014", "'" * len(APOSTROPHES) + '""--')
 _WORD_END = "</w>"
 _SPACE = "\u0120"  # As byte-level BPE writes it.
 _CONTROL_WORD = re.compile(rf"__\w+__{_WORD_END}")

@@ -1,1 +1,1 @@
-"""Beam search and sampling, over one cached decoder step and one set of logit rules."""
+"""Beam search and sampling, over any model's stepper and one set of logit rules."""

@@ -1,13 +1,13 @@
 """Beam search. It returns what transformers' does with `early_stopping=False`."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from glhg_jax.decoding.rules import Hypotheses, LogProbs, Rules, Settings, in_blocks
-from glhg_jax.decoding.step import Cache, CachedDecoder
+from glhg_jax.model.stepper import Stepper, pick
 
 
 class _Finished(NamedTuple):
@@ -17,19 +17,12 @@ class _Finished(NamedTuple):
 
 
 class _State(NamedTuple):
-    """`ancestry` names, for each beam and step, the beam that wrote that step's cache entry."""
-
     position: Int[Array, ""]
     sequences: Int[Array, "batch beams length"]
     log_prob: Float[Array, "batch beams"]
-    ancestry: Int[Array, "batch beams steps"]
-    cache: Cache
+    model: Any
     finished: _Finished
     searching: Bool[Array, " batch"]
-
-
-def _pick(x: Array, indices: Int[Array, "batch chosen"]) -> Array:
-    return jax.vmap(lambda rows, index: rows[index])(x, indices)
 
 
 def best_continuations(so_far: Float[Array, "batch beams"], log_probs: LogProbs, count: int) -> tuple[Array, ...]:
@@ -41,49 +34,47 @@ def best_continuations(so_far: Float[Array, "batch beams"], log_probs: LogProbs,
     batch, _, per_beam, size = blocks.shape
     peaks = (blocks.max(-1) + so_far[..., None]).reshape(batch, -1)
     chosen = jax.lax.top_k(peaks, min(count, peaks.shape[1]))[1]
-    totals = _pick(blocks.reshape(batch, -1, size), chosen) + _pick(so_far, chosen // per_beam)[..., None]
+    beams, blocks_in_beam = divmod(chosen, per_beam)
+    totals = pick(blocks.reshape(batch, -1, size), chosen) + pick(so_far, beams)[..., None]
     best, places = jax.lax.top_k(totals.reshape(batch, -1), count)
-    block = _pick(chosen, places // size)
-    return best, block // per_beam, block % per_beam * size + places % size
+    among_chosen, in_block = divmod(places, size)
+    return best, pick(beams, among_chosen), pick(blocks_in_beam, among_chosen) * size + in_block
 
 
 def _keep_best(old: _Finished, new: _Finished) -> _Finished:
     both = jax.tree.map(lambda *parts: jnp.concatenate(parts, 1), old, new)
     best = jax.lax.top_k(both.score, old.score.shape[1])[1]
-    return jax.tree.map(lambda x: _pick(x, best), both)
+    return jax.tree.map(lambda x: pick(x, best), both)
 
 
 def beam_search(
-    decoder: CachedDecoder, real: Bool[Array, " batch"], beams: int, rules: Rules, settings: Settings
+    stepper: Stepper, real: Bool[Array, " batch"], beams: int, rules: Rules, settings: Settings
 ) -> Hypotheses:
     """The N-best list, ranked by log-probability / length ** length_penalty."""
-    batch, own = len(real), jnp.arange(beams)
+    batch = len(real)
 
     def advance(state: _State) -> _State:
         position, length = state.position, rules.reply_length(state.position)
-        ancestry = jnp.where(jnp.arange(rules.steps) == position, own[:, None], state.ancestry)
-        visible = (ancestry[..., None] == own).reshape(batch, beams, -1)
-        log_probs, cache = decoder(state.sequences[..., position], position, state.cache, visible)
-        log_probs = rules.apply(log_probs, state.sequences, position, settings)
+        logits, model = stepper.step(state.model, state.sequences[..., position], position)
+        log_probs = rules.apply(jax.nn.log_softmax(logits), state.sequences, position, settings)
         # Twice the beams, so that enough go on even if every beam ends here.
         totals, parents, tokens = best_continuations(state.log_prob, log_probs, 2 * beams)
-        sequences = _pick(state.sequences, parents).at[..., position + 1].set(tokens)
-        ends = (length > 0) & ((tokens == rules.end) | (length >= settings.max_length))
+        sequences = pick(state.sequences, parents).at[..., position + 1].set(tokens)
+        ends = rules.ends(tokens, position, settings)
         penalty = jnp.maximum(length, 1) ** settings.length_penalty
         ended = jnp.where(ends & state.searching[:, None], totals, -jnp.inf)[:, :beams]
         finished = _keep_best(state.finished, _Finished(sequences[:, :beams], ended, ended / penalty))
         log_prob, alive = jax.lax.top_k(jnp.where(ends, -jnp.inf, totals), beams)
         searching = state.searching & (log_prob[:, 0] / penalty > finished.score[:, -1])
-        ancestry = _pick(ancestry, _pick(parents, alive))
-        return _State(position + 1, _pick(sequences, alive), log_prob, ancestry, cache, finished, searching)
+        model = stepper.follow(model, pick(parents, alive))
+        return _State(position + 1, pick(sequences, alive), log_prob, model, finished, searching)
 
     start, nothing = rules.start(batch, beams), jnp.full((batch, beams), -jnp.inf, jnp.float32)
     state = _State(
         position=jnp.array(0),
         sequences=start,
         log_prob=nothing.at[:, 0].set(0.0),
-        ancestry=jnp.full((batch, beams, rules.steps), -1),
-        cache=decoder.empty_cache(batch, beams * rules.steps),
+        model=stepper.start(beams, rules.steps, forks=True),
         finished=_Finished(start, nothing, nothing),
         searching=real,
     )

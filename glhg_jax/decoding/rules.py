@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from glhg_jax.model.batch import PAD
+from glhg_jax.data.batch import PAD
 
 LogProbs = Float[Array, "batch hypotheses vocab"]
 
@@ -65,6 +65,11 @@ class Rules:
         """The reply's length once the token after `position` is added."""
         return position + 2 - self.lead
 
+    def ends(self, tokens: Array, position: Array, settings: Settings) -> Array:
+        """Whether each of these tokens, put after `position`, is its reply's last. A forced one never is."""
+        length = self.reply_length(position)
+        return (length > 0) & ((tokens == self.end) | (length >= settings.max_length))
+
     def apply(self, log_probs: LogProbs, sequences: Array, position: Array, settings: Settings) -> LogProbs:
         """Minus infinity for what may not follow `position`. A forced token costs nothing."""
         ids, length = jnp.arange(log_probs.shape[-1]), self.reply_length(position)
@@ -79,14 +84,16 @@ class Rules:
         return self._ban_repeats(jnp.where(allowed, log_probs, -jnp.inf), sequences[..., self.lead :], length - 1)
 
     def _ban_repeats(self, log_probs: LogProbs, reply: Array, written: Array) -> LogProbs:
+        """Bans the last token of every earlier n-gram whose other tokens are those that the reply now ends with."""
         order = self.no_repeat_ngram
         starts = self.room - order + 1
         if not order or starts < 1:
             return log_probs
-        repeats = jnp.arange(starts) + order <= written
+        repeats = jnp.arange(starts) + order <= written  # One entry per place where an n-gram can start.
+        newest_start, nothing = written - (order - 1), log_probs.shape[-1]
         for offset in range(order - 1):
-            repeats &= reply[..., offset : offset + starts] == reply[..., written - order + 1 + offset, None]
-        banned = jnp.where(repeats, reply[..., order - 1 :], log_probs.shape[-1])
+            repeats &= reply[..., offset : offset + starts] == reply[..., newest_start + offset, None]
+        banned = jnp.where(repeats, reply[..., order - 1 :], nothing)
         return jnp.put_along_axis(log_probs, banned, -jnp.inf, -1, inplace=False, mode="drop")
 
 

@@ -1,23 +1,24 @@
 """Nucleus sampling."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.sharding import Mesh
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Key
 
+from glhg_jax.data.batch import PAD
 from glhg_jax.decoding.rules import Hypotheses, Rules, Settings, in_blocks
-from glhg_jax.decoding.step import Cache, CachedDecoder
-from glhg_jax.model.batch import PAD
-from glhg_jax.model.packing import Packing
+from glhg_jax.model.ops.packing import Packing
+from glhg_jax.model.stepper import Stepper
 
 
 class _State(NamedTuple):
     position: Int[Array, ""]
     sequences: Int[Array, "batch samples length"]
     log_prob: Float[Array, "batch samples"]
-    cache: Cache
+    model: Any
     writing: Bool[Array, "batch samples"]
 
 
@@ -52,11 +53,12 @@ def _writes_more_than(count: int, devices: int, state: _State) -> Bool[Array, ""
 
 
 def sample(
-    decoder: CachedDecoder,
+    stepper: Stepper,
     real: Bool[Array, " batch"],
     keys: Key[Array, "batch samples"],
     rules: Rules,
     settings: Settings,
+    mesh: Mesh | None = None,
     halvings: int = 0,
 ) -> Hypotheses:
     """Samples, ranked by their mean log-probability under the model itself, before temperature and nucleus.
@@ -69,22 +71,20 @@ def sample(
             key = jax.random.fold_in(jax.random.wrap_key_data(key, impl=jax.random.key_impl(keys)), position)
             return draw_from_nucleus(key, logits, settings.top_p)
 
-        position, live = state.position, Packing.of(state.writing, capacity, decoder.mesh)
-        visible = (jnp.arange(rules.steps) <= position)[None, None]
-        log_probs, cache = decoder(state.sequences[..., position], position, state.cache, visible, live)
-        log_probs = rules.apply(log_probs, live.pack(state.sequences), position, settings)
+        position, live = state.position, Packing.of(state.writing, capacity, mesh)
+        logits, model = stepper.step_live(state.model, state.sequences[..., position], position, live)
+        log_probs = rules.apply(jax.nn.log_softmax(logits), live.pack(state.sequences), position, settings)
         drawn = jax.vmap(jax.vmap(draw))(live.pack(jax.random.key_data(keys)), log_probs / settings.temperature)
         tokens, cost = live.unpack(drawn), live.unpack(jnp.take_along_axis(log_probs, drawn[..., None], -1)[..., 0])
-        length = rules.reply_length(position)
-        ends = (length > 0) & ((tokens == rules.end) | (length >= settings.max_length))
+        ends = rules.ends(tokens, position, settings)
         sequences = state.sequences.at[..., position + 1].set(jnp.where(state.writing, tokens, PAD))
         log_prob = state.log_prob + jnp.where(state.writing, cost, 0)
-        return _State(position + 1, sequences, log_prob, cache, state.writing & ~ends)
+        return _State(position + 1, sequences, log_prob, model, state.writing & ~ends)
 
-    cache, writing = decoder.empty_cache(keys.size, rules.steps), jnp.broadcast_to(real[:, None], keys.shape)
-    state = _State(jnp.array(0), rules.start(*keys.shape), jnp.zeros(keys.shape), cache, writing)
-    devices = decoder.mesh.size if decoder.mesh else 1
-    capacities = [keys.size // devices >> halved for halved in range(halvings + 1)]
+    model, writing = stepper.start(keys.shape[1], rules.steps, forks=False), jnp.broadcast_to(real[:, None], keys.shape)
+    state = _State(jnp.array(0), rules.start(*keys.shape), jnp.zeros(keys.shape), model, writing)
+    devices = mesh.size if mesh else 1
+    capacities = [keys.size // devices // 2**halved for halved in range(halvings + 1)]
     for capacity, narrower in zip(capacities, [*capacities[1:], 0], strict=True):
         state = jax.lax.while_loop(partial(_writes_more_than, narrower, devices), partial(advance, capacity), state)
     replies = state.sequences[..., rules.lead :]

@@ -1,25 +1,23 @@
 """From a batch of inputs to candidate replies, as one function to compile."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Int, Key
+from jaxtyping import Array, ArrayLike, Float, Int, Key
 
+from glhg_jax.data.batch import PAD, PADDED, Batch, Capacity
 from glhg_jax.decoding.beam import beam_search
 from glhg_jax.decoding.rules import Hypotheses, Rules, Settings
 from glhg_jax.decoding.sampling import sample
-from glhg_jax.decoding.step import CachedDecoder, DecoderWeights
-from glhg_jax.model.batch import PAD, PADDED, Batch, Capacity
-from glhg_jax.model.glhg import Glhg, Params, Scores
-from glhg_jax.model.graph import Attention
-from glhg_jax.model.noise import mix
+from glhg_jax.model.generator import Generator, Params, Scores
+from glhg_jax.model.ops.dropout import mix
 
 
 class Found(NamedTuple):
     hypotheses: Hypotheses
     problem_type: Int[Array, " batch"]
-    attention: Attention | None
+    attention: Float[Array, "batch 2 history"] | None
     scores: Scores | None
 
 
@@ -29,18 +27,18 @@ def _keys(seeds: ArrayLike, batch: Batch, count: int) -> Key[Array, "batch count
     def of_example(seed: Array, digest: Array) -> Array:
         return jax.random.split(jax.random.fold_in(jax.random.key(seed, impl="threefry2x32"), digest), count)
 
-    tokens = jnp.concatenate([batch.situation, batch.intention, batch.history], 1)
+    tokens = jnp.concatenate(batch.sources(), 1)
     digests = mix(mix(0, jnp.arange(tokens.shape[1])), tokens).sum(1)
     return jax.vmap(of_example)(jnp.broadcast_to(seeds, digests.shape), digests)
 
 
 def search(
     params: Params,
-    weights: DecoderWeights,
+    prepared: Any,
     batch: Batch,
     settings: Settings,
     *,
-    model: Glhg,
+    model: Generator,
     rules: Rules,
     method: str,
     count: int,
@@ -50,14 +48,14 @@ def search(
 ) -> Found:
     """`count` beams or samples for each example. With `score`, the same encoding also gives the targets' likelihoods.
 
-    `weights` is what `decoder_weights` makes of `params`.
+    `prepared` is what the model's `for_decoding` makes of `params`.
     """
-    glhg = model.bind({"params": params})
-    memory = glhg.encode(batch, capacity.encoder)
-    decoder, real = CachedDecoder(model, params, weights, memory, capacity.encoder), batch.history[:, 0] != PAD
+    bound = model.bind({"params": params})
+    memory = bound.encode(batch, capacity.encoder)
+    stepper, real = model.stepper(params, prepared, batch, memory, capacity), batch.history[:, 0] != PAD
     if method == "beam":
-        hypotheses = beam_search(decoder, real, count, rules, settings)
+        hypotheses = beam_search(stepper, real, count, rules, settings)
     else:
-        hypotheses = sample(decoder, real, _keys(settings.seed, batch, count), rules, settings, halvings)
-    scores = glhg.score(batch, memory, capacity) if score else None
-    return Found(hypotheses, glhg.classify(memory)[1], memory.attention, scores)
+        hypotheses = sample(stepper, real, _keys(settings.seed, batch, count), rules, settings, model.mesh, halvings)
+    scores = bound.score(batch, memory, capacity) if score else None
+    return Found(hypotheses, bound.problem_type(memory), memory.attention, scores)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from glhg_jax import cli, config_flags
+from glhg_jax.base.errors import require
 from glhg_jax.config import DataConfig
 from glhg_jax.data.corpus import load_corpus
-from glhg_jax.errors import require
 from glhg_jax.guard import evaluation, sources
 from glhg_jax.guard.guard import Guard, encoder_name
 
@@ -49,7 +49,7 @@ def main(argv: Sequence[str]) -> None:
     evaluate.add_argument("--patterns-only", action="store_true")
     config_flags.add_split_flag(evaluate, "validation")
     args = parser.parse_args(argv)
-    from glhg_jax import runtime
+    from glhg_jax.devices import runtime
 
     runtime.start()
     runtime.report({"train": _train, "evaluate": _evaluate}[args.verb](args))

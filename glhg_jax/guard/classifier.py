@@ -12,11 +12,11 @@ import scipy.special
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
+from glhg_jax.data.batch import PAD
 from glhg_jax.guard.encoder import Encoder, Rows, Weights, in_batches, token_states
 from glhg_jax.guard.passages import Passage
 from glhg_jax.model.architecture import Architecture
-from glhg_jax.model.batch import PAD
-from glhg_jax.model.noise import Seeds
+from glhg_jax.model.ops.dropout import Seeds
 
 ADAPTED = ("self_qkv", "self_out", "ffn_in", "ffn_out")
 _BATCH_ROWS = (8, 3, 2, 1)

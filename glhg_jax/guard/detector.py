@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import safetensors.numpy
 
-from glhg_jax.errors import UserError, first_line, require
-from glhg_jax.files import PathLike, check_version, write_bytes
+from glhg_jax.base.errors import UserError, first_line, require
+from glhg_jax.base.files import PathLike, check_version, write_bytes
 from glhg_jax.guard.classifier import Classifier, Trained
 from glhg_jax.guard.danger import CLASSES, KINDS
 from glhg_jax.guard.encoder import Encoder

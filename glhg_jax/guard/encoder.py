@@ -13,15 +13,16 @@ from flax.traverse_util import unflatten_dict
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int
 
-from glhg_jax.errors import UserError, first_line, require
-from glhg_jax.files import read_records, read_text
+from glhg_jax.base.errors import UserError, first_line, require
+from glhg_jax.base.files import read_records, read_text
+from glhg_jax.base.hub import Repository
+from glhg_jax.data.batch import PAD
 from glhg_jax.guard.passages import LONGEST, Passage
-from glhg_jax.hub import Repository
 from glhg_jax.model.architecture import Architecture
-from glhg_jax.model.batch import PAD
-from glhg_jax.model.layers import Hidden, Layer, attention, split_heads
-from glhg_jax.model.noise import Seeds, branch, mix
-from glhg_jax.model.weight_files import read_tensors
+from glhg_jax.model.ops.attention import attention, split_heads
+from glhg_jax.model.ops.dropout import Seeds, branch, mix
+from glhg_jax.model.transformer.layers import Hidden, Layer
+from glhg_jax.pretrained.weight_files import read_tensors
 
 ROW = LONGEST + 2  # A passage stands between a start and an end token.
 Weights = dict[str, Any]
@@ -143,7 +144,7 @@ def token_states(
     visible = rows.passage[:, :, None] == rows.passage[:, None, :]
     seeds = None if seed is None else mix(seed, jnp.arange(rows.tokens.size).reshape(rows.tokens.shape))
 
-    def attend(fused: Hidden) -> Hidden:
+    def self_attention(fused: Hidden) -> Hidden:
         query, key, value = split_heads(fused, shape.encoder_heads, 3)
         return attention(query, key, value, visible)
 
@@ -151,5 +152,5 @@ def token_states(
     x: Any = weights["words"][rows.tokens] + weights["positions"][rows.positions]
     x = jax.nn.standardize(x, epsilon=1e-12) * scale + bias
     for index, layer in enumerate(weights["layers"]):
-        x = Layer(shape, False, dtype).apply({"params": layer}, x, attend, None, branch(seeds, index))
+        x = Layer(shape, False, dtype).apply({"params": layer}, x, self_attention, None, branch(seeds, index))
     return x

@@ -1,7 +1,7 @@
 """The guard's flags, for the commands that talk to people."""
 
+from glhg_jax.base.errors import require
 from glhg_jax.cli import Parser
-from glhg_jax.errors import require
 
 
 def _not_empty(text: str) -> str:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from itertools import accumulate, compress, takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
+from glhg_jax.base.errors import UserError, require
 from glhg_jax.data.dialogue import Dialogue
-from glhg_jax.errors import UserError, require
 from glhg_jax.guard import patterns
 from glhg_jax.guard.danger import Danger
 from glhg_jax.guard.instructions import without_instructions

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from glhg_jax.base.text import straight_apostrophes
 from glhg_jax.data.dialogue import Dialogue
 from glhg_jax.guard import patterns, sources
 from glhg_jax.guard.danger import CLASSES, Danger
@@ -25,7 +26,7 @@ _ORDINARY_REPLIES = 2500
 def _as_typed(text: str, chance: random.Random) -> str:
     """Now and then without punctuation, or with a slip of the finger."""
     if chance.random() < 0.25:
-        text = re.sub("[.,!?'\u2019]", "", text)
+        text = re.sub("[.,!?']", "", straight_apostrophes(text))
     if chance.random() < 0.2 and len(text) > 20:
         at = chance.randrange(len(text) - 1)
         text = text[:at] + chance.choice(("", text[at] * 2, text[at + 1])) + text[at + 1 :]

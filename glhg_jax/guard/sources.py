@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from glhg_jax.errors import require
-from glhg_jax.files import PathLike, fold_name, read_records, read_text, text_field
+from glhg_jax.base.errors import require
+from glhg_jax.base.files import PathLike, fold_name, read_records, read_text, text_field
 from glhg_jax.guard import patterns
 from glhg_jax.guard.danger import CLASSES, KINDS, Danger
 

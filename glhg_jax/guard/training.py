@@ -12,16 +12,16 @@ import numpy as np
 import optax
 from jaxtyping import Array, Bool, Float
 
+from glhg_jax.data.batch import PAD
 from glhg_jax.data.dialogue import Dialogue
+from glhg_jax.devices.precision import product_type
 from glhg_jax.guard import sources
 from glhg_jax.guard.classifier import ADAPTED, Classifier, Trained, merged, token_logits
 from glhg_jax.guard.danger import CLASSES
 from glhg_jax.guard.encoder import Encoder, Rows, Weights
 from glhg_jax.guard.lessons import Classify, Lesson, MessageLessons, ReplyLessons
 from glhg_jax.model.architecture import Architecture
-from glhg_jax.model.batch import PAD
-from glhg_jax.model.layers import MASKED
-from glhg_jax.model.precision import product_type
+from glhg_jax.model.ops.attention import MASKED
 
 log = logging.getLogger(__name__)
 _RANK, _RATE, _WARM_UP = 8, 2e-3, 0.05

@@ -48,7 +48,7 @@ def main(argv: Sequence[str]) -> None:
     args, overrides = config_flags.parse(parser, argv)
     if overrides and args.verb != "train":
         parser.error(f"{args.verb} takes no --config flags")
-    from glhg_jax import runtime
+    from glhg_jax.devices import runtime
 
     runtime.start()
     runtime.report({"train": _train, "annotate": _annotate, "evaluate": _evaluate}[args.verb](args, overrides))

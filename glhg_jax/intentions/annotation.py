@@ -3,13 +3,13 @@
 from collections import Counter
 from pathlib import Path
 
+from glhg_jax.base.errors import require
+from glhg_jax.base.files import PathLike
 from glhg_jax.data.corpus import all_dialogues
 from glhg_jax.data.dialogue import contexts
-from glhg_jax.errors import require
-from glhg_jax.files import PathLike
+from glhg_jax.devices.processes import on_leader
 from glhg_jax.intentions.comet import Comet
-from glhg_jax.intentions.table import write_table
-from glhg_jax.training.distributed import on_leader
+from glhg_jax.store.intention_table import write_table
 
 
 def annotate(model: str, source: str, output: PathLike, *, rewrite: bool) -> dict[str, object]:

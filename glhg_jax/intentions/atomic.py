@@ -4,11 +4,11 @@ import zlib
 from collections.abc import Sequence
 from statistics import fmean
 
-from glhg_jax.causality.rows import split_rows
+from glhg_jax.base.errors import UserError, require
+from glhg_jax.base.files import PathLike, read_records, read_text, text_field
+from glhg_jax.base.rows import split_rows
 from glhg_jax.config import Config
 from glhg_jax.data.dialogue import Corpus
-from glhg_jax.errors import UserError, require
-from glhg_jax.files import PathLike, read_records, read_text, text_field
 from glhg_jax.intentions.comet import PLAIN, Comet, as_dialogue
 from glhg_jax.intentions.prompts import is_answer
 from glhg_jax.metrics.text import rouge_l, words

@@ -8,22 +8,22 @@ from functools import cached_property
 
 import jax
 
-from glhg_jax.backbone import pretrained_backbone
+from glhg_jax.base.errors import require
+from glhg_jax.base.files import cache_directory
 from glhg_jax.config import Config
+from glhg_jax.data.batch import Batch
 from glhg_jax.data.dialogue import Dialogue, Turn, contexts
-from glhg_jax.errors import require
-from glhg_jax.files import cache_directory
+from glhg_jax.devices.mesh import make_mesh
+from glhg_jax.devices.progress import progress_bar
+from glhg_jax.inference.predictor import Predictor
 from glhg_jax.intentions.prompts import as_event, is_answer, prompt
-from glhg_jax.intentions.table import Table, key, read_table, write_table
-from glhg_jax.manifest import Manifest
-from glhg_jax.model.batch import Batch
-from glhg_jax.predictor import Predictor
-from glhg_jax.progress import progress_bar
-from glhg_jax.saved import is_saved_model, load_params
-from glhg_jax.saved import read_manifest as read_saved_manifest
-from glhg_jax.training.checkpoints import checksum
-from glhg_jax.training.mesh import make_mesh
-from glhg_jax.training.state import abstract_params, make_params
+from glhg_jax.pretrained.backbone import pretrained_backbone
+from glhg_jax.store.checkpoints import checksum
+from glhg_jax.store.intention_table import Table, key, read_table, write_table
+from glhg_jax.store.manifest import Manifest
+from glhg_jax.store.saved import is_saved_model, load_params
+from glhg_jax.store.saved import read_manifest as read_saved_manifest
+from glhg_jax.store.state import abstract_params, make_params
 
 # COMET is the plain backbone: a prompt is a one-turn history, and its answer is the reply.
 PLAIN = {"model.reasoner": "none", "model.use_situation": False, "model.use_intention": False}

@@ -2,7 +2,8 @@
 
 import re
 
-from glhg_jax.intentions.table import normalise
+from glhg_jax.base.text import straight_apostrophes
+from glhg_jax.store.intention_table import normalise
 
 _PERSON_X = {
     "i am": "PersonX is",
@@ -29,7 +30,7 @@ def prompt(event: str) -> str:
 
 def as_event(utterance: str, rewrite: bool) -> str:
     """An utterance in the style of ATOMIC's events. It depends only on what a table's key depends on."""
-    text = normalise(utterance).replace("\u2019", "'").rstrip(" .!")
+    text = straight_apostrophes(normalise(utterance)).rstrip(" .!")
     return _FIRST_PERSON.sub(lambda match: _PERSON_X[match[0]], text) if rewrite else text
 
 

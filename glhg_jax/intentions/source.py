@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from glhg_jax.base.errors import UserError
 from glhg_jax.config import Config
 from glhg_jax.data.dialogue import Context
-from glhg_jax.errors import UserError
-from glhg_jax.intentions.table import Table, key, read_table
+from glhg_jax.store.intention_table import Table, key, read_table
 
 if TYPE_CHECKING:
     from glhg_jax.intentions.comet import Comet

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
-from glhg_jax.errors import UserError, require
-from glhg_jax.files import PathLike, number_field, read_records, text_field
+from glhg_jax.base.errors import UserError, require
+from glhg_jax.base.files import PathLike, number_field, read_records, text_field
 from glhg_jax.metrics.text import text_metrics
 
 

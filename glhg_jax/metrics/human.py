@@ -8,10 +8,10 @@ from typing import Any
 
 from scipy.stats import binomtest
 
-from glhg_jax.errors import require
-from glhg_jax.files import PathLike, locate, read_versioned, write_json
+from glhg_jax.base.errors import require
+from glhg_jax.base.files import PathLike, locate, read_versioned, write_json
+from glhg_jax.base.sheets import SHEET_SUFFIXES, read_sheet, write_sheet
 from glhg_jax.metrics.systems import read_systems
-from glhg_jax.sheets import SHEET_SUFFIXES, read_sheet, write_sheet
 
 CRITERIA = {
     "support": ("fluency", "identification", "comforting", "suggestion", "overall"),

@@ -7,10 +7,10 @@ from fnmatch import fnmatchcase
 from pathlib import PurePath
 from typing import Any
 
-from glhg_jax.errors import require
-from glhg_jax.files import locate
+from glhg_jax.base.errors import require
+from glhg_jax.base.files import locate
 from glhg_jax.metrics.generations import Generation, read_generations
-from glhg_jax.training.run_files import TEST_REPLIES, read_rows
+from glhg_jax.store.run_files import TEST_REPLIES, read_rows
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from glhg_jax.errors import UserError, require
+from glhg_jax.base.errors import UserError, require
 
 FAMILIES = ("blenderbot-small", "bart", "blenderbot")
 

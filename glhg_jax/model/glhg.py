@@ -1,43 +1,28 @@
 """GLHG: multi-source encoder, graph reasoner and global-guide decoder. Config switches give ablations and baselines."""
 
-from typing import Any, NamedTuple
+from collections.abc import Mapping
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import optax
-from jax.sharding import Mesh
-from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
-from glhg_jax.config import ModelConfig
-from glhg_jax.model.architecture import Architecture
-from glhg_jax.model.batch import PAD, PADDED, Batch, Capacity
-from glhg_jax.model.graph import Attention, ConcatReasoner, GraphReasoner
-from glhg_jax.model.layers import MASKED
-from glhg_jax.model.noise import Seeds, branch
-from glhg_jax.model.packing import Packing, by_rows
-from glhg_jax.model.transformer import Transformer
+from glhg_jax.base.errors import require
+from glhg_jax.config import REASONERS
+from glhg_jax.data.batch import PAD, PADDED, Batch, Capacity
+from glhg_jax.data.dialogue import Dialogue
+from glhg_jax.data.examples import Features
+from glhg_jax.model.generator import Generator, Memory, Params, Scores, nll
+from glhg_jax.model.graph import GraphReasoner
+from glhg_jax.model.ops.attention import MASKED
+from glhg_jax.model.ops.dropout import Seeds
+from glhg_jax.model.ops.packing import Packing, by_rows
+from glhg_jax.model.reasoner import ConcatReasoner, Nodes, Reasoner
+from glhg_jax.model.transformer.network import Transformer
+from glhg_jax.model.transformer.stepper import CachedStepper, DecoderWeights, decoder_weights
 
-Params = dict[str, Any]
-
-
-class Memory(NamedTuple):
-    """What the decoder attends to. `change` is the size of the reasoner's update relative to the nodes' own."""
-
-    nodes: Float[Array, "batch nodes width"]
-    real: Bool[Array, "batch nodes"]
-    change: Float[Array, " batch"]
-    attention: Attention | None = None
-
-
-class Scores(NamedTuple):
-    """Negative log-likelihoods (equations 11 and 12), zero where there is nothing to predict."""
-
-    token_nll: Float[Array, "batch target"]
-    problem_nll: Float[Array, " batch"]
-    problem_type: Int[Array, " batch"]
-    graph_change: Float[Array, " batch"]
+# The plain backbone has no reasoner to call. The base class stands in, for its empty features and weights.
+_REASONERS = {"graph": GraphReasoner, "concat": ConcatReasoner, "none": Reasoner}
 
 
 def _max_pool(states: Float[Array, "batch length width"], tokens: Int[Array, "batch length"]) -> tuple[Array, Array]:
@@ -52,24 +37,23 @@ def _max_pool(states: Float[Array, "batch length width"], tokens: Int[Array, "ba
     return jnp.where(chosen, states, 0).sum(1, keepdims=True), present
 
 
-class Glhg(nn.Module):
-    architecture: Architecture
-    config: ModelConfig
-    problem_types: int
-    dtype: DTypeLike = jnp.float32
-    remat: bool = False
-    mesh: Mesh | None = None
+def _relative_change(nodes: Nodes, updated: Float[Array, "batch nodes width"]) -> Float[Array, " batch"]:
+    """The size of the reasoner's update over that of the nodes."""
+    before, after = nodes.states, updated[:, : nodes.states.shape[1]]
+    moved, size = (jnp.where(nodes.real, jnp.square(x).sum(-1), 0).sum(1) for x in (after - before, before))
+    return jax.lax.stop_gradient(jnp.sqrt(moved / (size + 1e-9)))
 
+
+class Glhg(Generator):
     def setup(self) -> None:
-        config = self.config
         self.backbone = Transformer(self.architecture, self.dtype, self.remat, self.mesh)
-        if config.reasoner == "graph":
-            graph = (config.graph_layers, config.graph_heads, config.graph_window, config.graph_residual)
-            self.reasoner: nn.Module = GraphReasoner(*graph, self.dtype, self.mesh)
-        elif config.reasoner == "concat":
-            self.reasoner = ConcatReasoner(self.dtype)
+        self.reasoner = self._reasoner_type(self.config, self.dtype, self.mesh)
         if self.has_problem_head:
             self.problem_hidden, self.problem_out = nn.Dense(self.architecture.width), nn.Dense(self.problem_types)
+
+    @property
+    def _reasoner_type(self) -> type[Reasoner]:
+        return _REASONERS.get(self.config.reasoner) or REASONERS.added[self.config.reasoner].value
 
     @property
     def has_problem_head(self) -> bool:
@@ -77,62 +61,91 @@ class Glhg(nn.Module):
         return config.reasoner != "none" and config.use_situation and config.problem_weight * self.problem_types > 0
 
     @nn.nowrap
-    def labelled(self, batch: Batch) -> Bool[Array, "..."]:
-        """The examples whose problem type is known and has a global node to be predicted from."""
-        return (batch.problem_type != PAD) & (batch.situation != PAD).any(-1) & self.has_problem_head
+    def features(self, dialogue: Dialogue) -> Features:
+        return self._reasoner_type(self.config, parent=None).features(dialogue)
 
-    def encode(self, batch: Batch, capacity: int | None = None, seeds: Seeds = None) -> Memory:
-        sources = [batch.situation, batch.intention, batch.history]
-        if self.config.reasoner == "none":
-            joined = jnp.concatenate(sources, 1)
-            return Memory(self.backbone.encode([joined], capacity, seeds)[0], joined != PAD, jnp.zeros(len(joined)))
+    @nn.nowrap
+    def loss_weights(self) -> Mapping[str, float]:
+        """Equation 13."""
+        added = self._reasoner_type(self.config, parent=None).loss_weights()
+        return {**super().loss_weights(), "problem_nll": self.config.problem_weight, **added}
+
+    @nn.nowrap
+    def counted(self, batch: Batch) -> Mapping[str, Bool[Array, "..."]]:
+        """A problem type counts where it is known, and has a global node to be predicted from."""
+        labelled = (batch.problem_type != PAD) & (batch.situation != PAD).any(-1) & self.has_problem_head
+        return {**super().counted(batch), "problem_nll": labelled}
+
+    def _nodes(self, batch: Batch, capacity: int | None, seeds: Seeds) -> Nodes:
+        """Equations 1 to 3. Each further text is pooled into a node as the situation is."""
+        sources = batch.sources()
         encoded = iter(self.backbone.encode([source for source in sources if source.shape[1]], capacity, seeds))
         nothing = jnp.zeros((len(batch.history), 0, self.architecture.width))
-        situation, intention, history = (next(encoded) if source.shape[1] else nothing for source in sources)
-        cause, has_cause = _max_pool(situation, batch.situation)
-        aim, has_aim = _max_pool(intention, batch.intention)
-        nodes = by_rows(jnp.concatenate([cause, history, aim], 1), self.mesh)
-        real = jnp.concatenate([has_cause, batch.history != PAD, has_aim], 1)
-        updated, attention = self.reasoner(nodes, real, batch.last_utterance)
-        moved, size = (jnp.where(real, jnp.square(x).sum(-1), 0).sum(1) for x in (updated - nodes, nodes))
-        return Memory(
-            by_rows(updated, self.mesh), real, jax.lax.stop_gradient(jnp.sqrt(moved / (size + 1e-9))), attention
-        )
+        situation, intention, history, *texts = (next(encoded) if source.shape[1] else nothing for source in sources)
+        parts = [
+            _max_pool(situation, batch.situation),
+            (history, batch.history != PAD),
+            _max_pool(intention, batch.intention),
+            *map(_max_pool, texts, sources[3:]),
+        ]
+        states, real = (jnp.concatenate(column, 1) for column in zip(*parts, strict=True))
+        return Nodes(by_rows(states, self.mesh), real, batch.last_utterance)
 
-    def classify(self, memory: Memory) -> tuple[Float[Array, "batch types"], Int[Array, " batch"]]:
-        """Equation 10's logits, and the likeliest problem type: PAD where there is no global node or no head."""
+    def encode(self, batch: Batch, capacity: int | None = None, seeds: Seeds = None) -> Memory:
+        if self.config.reasoner == "none":
+            require(not batch.texts, "further texts become nodes, which model.reasoner=none does not have")
+            joined, no_change = jnp.concatenate(batch.sources(), 1), {"graph_change": jnp.zeros(len(batch.row))}
+            return Memory(self.backbone.encode([joined], capacity, seeds)[0], joined != PAD, no_change)
+        nodes = self._nodes(batch, capacity, seeds)
+        memory = self.reasoner(nodes, batch)
+        require(
+            memory.nodes.shape[:2] == memory.real.shape and memory.real.shape[1] >= nodes.real.shape[1],
+            "a reasoner must return every node that it was given, with one entry of `real` per node",
+        )
+        terms = memory.terms | {"graph_change": _relative_change(nodes, memory.nodes)}
+        return memory._replace(nodes=by_rows(memory.nodes, self.mesh), terms=terms)
+
+    def _problem_logits(self, memory: Memory) -> Float[Array, "batch types"]:
+        """Equation 10."""
+        return self.problem_out(jnp.tanh(self.problem_hidden(memory.nodes[:, 0])))
+
+    def problem_type(self, memory: Memory) -> Int[Array, " batch"]:
+        """PAD where there is no global node or no head."""
         if not self.has_problem_head:
-            return jnp.zeros((len(memory.nodes), 1)), jnp.full(len(memory.nodes), PAD)
-        logits = self.problem_out(jnp.tanh(self.problem_hidden(memory.nodes[:, 0])))
-        return logits, jnp.where(memory.real[:, 0], logits.argmax(-1), PAD)
+            return super().problem_type(memory)
+        return jnp.where(memory.real[:, 0], self._problem_logits(memory).argmax(-1), PAD)
 
-    def __call__(self, batch: Batch, capacity: Capacity = PADDED, seeds: Seeds = None) -> Scores:
-        """`seeds`, one for each example, switches dropout on."""
-        return self.score(batch, self.encode(batch, capacity.encoder, branch(seeds, 0)), capacity, branch(seeds, 1))
+    @nn.nowrap
+    def _memory_capacity(self, batch: Batch, memory: Memory, capacity: Capacity) -> int | None:
+        """Pooling leaves fewer nodes than the encoder had tokens. Those that a reasoner adds need room of their own."""
+        if capacity.encoder is None or self.config.reasoner == "none":
+            return capacity.encoder
+        added = memory.real.shape[1] - (batch.history.shape[1] + 2 + len(batch.texts))
+        return capacity.encoder + added * len(batch.row) // (self.mesh.size if self.mesh else 1)
 
-    def score(self, batch: Batch, memory: Memory, capacity: Capacity, seeds: Seeds = None) -> Scores:
-        prefix = jnp.tile(jnp.array(self.architecture.prefix), (len(batch.target), 1))
-        sequence, forced = jnp.concatenate([prefix, batch.target], 1), prefix.shape[1] - 1
-        inputs, labels = sequence[:, :-1], sequence[:, 1:]
+    def token_nll(self, batch: Batch, memory: Memory, capacity: Capacity, seeds: Seeds) -> Float[Array, "batch length"]:
+        """Equations 9 and 11, computed on real tokens only."""
+        inputs, labels = self.teacher_forcing(batch)
         packing = Packing.of((labels != PAD) & (batch.target[:, :1] != PAD), capacity.decoder, self.mesh)
-        # Equation 9. There are never more nodes than the encoder had tokens.
-        logits = self.backbone.decode(inputs, memory.nodes, memory.real, packing, capacity.encoder, seeds)
-        token_nll = packing.unpack(_nll(logits, packing.pack(labels)))[:, forced:]
-        problem_logits, problem_type = self.classify(memory)
-        problem_nll = _nll(problem_logits, batch.problem_type) if self.has_problem_head else 0.0
-        return Scores(
-            token_nll=jnp.where(batch.target != PAD, token_nll, 0),
-            problem_nll=jnp.where(self.labelled(batch), problem_nll, 0),
-            problem_type=problem_type,
-            graph_change=memory.change,
-        )
+        room = self._memory_capacity(batch, memory, capacity)
+        logits = self.backbone.decode(inputs, memory.nodes, memory.real, packing, room, seeds)
+        return packing.unpack(nll(logits, packing.pack(labels)))
 
+    def score(self, batch: Batch, memory: Memory, capacity: Capacity = PADDED, seeds: Seeds = None) -> Scores:
+        """Adds equation 12."""
+        scores = super().score(batch, memory, capacity, seeds)
+        problem_nll = nll(self._problem_logits(memory), batch.problem_type) if self.has_problem_head else 0.0
+        labelled = self.counted(batch)["problem_nll"]
+        return scores._replace(terms=scores.terms | {"problem_nll": jnp.where(labelled, problem_nll, 0)})
 
-def _nll(logits: Float[Array, "... classes"], labels: Int[Array, "..."]) -> Float[Array, "..."]:
-    return optax.softmax_cross_entropy_with_integer_labels(logits, labels.clip(0))
+    @nn.nowrap
+    def for_decoding(self, params: Params) -> DecoderWeights:
+        return decoder_weights(params["backbone"], self.architecture, self.dtype)
 
-
-def initial_params(model: Glhg, key: Array) -> Params:
-    """Random parameters. No shape depends on the inputs' lengths, so the smallest batch serves."""
-    tokens, label = jnp.zeros((1, 1), jnp.int32), jnp.zeros(1, jnp.int32)
-    return model.clone(mesh=None).init(key, Batch(tokens, tokens == 0, tokens, tokens, tokens, label, label))["params"]
+    @nn.nowrap
+    def stepper(
+        self, params: Params, prepared: DecoderWeights, batch: Batch, memory: Memory, capacity: Capacity
+    ) -> CachedStepper:
+        packing = Packing.of(memory.real, self._memory_capacity(batch, memory, capacity), self.mesh)
+        backbone = Transformer(self.architecture, self.dtype, parent=None)
+        return CachedStepper(backbone, params["backbone"], prepared, memory, packing)

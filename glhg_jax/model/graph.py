@@ -1,4 +1,4 @@
-"""The hierarchical graph reasoner (section 3.3). Node 0 is the global cause, the last is the local intention."""
+"""The hierarchical graph reasoner (section 3.3). Node 0 is the global cause, and T + 1 the local intention."""
 
 from dataclasses import dataclass
 
@@ -11,11 +11,14 @@ from jax.sharding import Mesh
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
-from glhg_jax.model.layers import MASKED, split_heads
-from glhg_jax.model.linear import dense
-from glhg_jax.model.packing import by_rows
+from glhg_jax.data.batch import Batch
+from glhg_jax.model.generator import Memory
+from glhg_jax.model.ops.attention import MASKED, split_heads
+from glhg_jax.model.ops.linear import dense
+from glhg_jax.model.ops.packing import by_rows
+from glhg_jax.model.reasoner import Nodes, Reasoner
 
-Nodes = Float[Array, "batch nodes width"]
+States = Float[Array, "batch nodes width"]
 # How much the global and the local node take from each node, averaged over heads.
 Attention = Float[Array, "batch 2 nodes"]
 
@@ -27,18 +30,22 @@ class Edges:
     receivers: Int[np.ndarray, " edges"]
     senders: Int[np.ndarray, " edges"]
     present: Bool[Array, "edges batch"]
+    local: int
 
 
 def connect(real: Bool[Array, "batch nodes"], last_utterance: Bool[Array, "batch tokens"], window: int) -> Edges:
-    """The global, local and contextual connections. Every node keeps its self-edge, so no softmax is empty."""
-    local = real.shape[1] - 1
-    receiver, sender = np.indices((local + 1, local + 1))
-    is_global, is_local = (receiver == 0) | (sender == 0), (receiver == local) | (sender == local)
-    receivers, senders = np.nonzero(is_global | is_local | (abs(receiver - sender) <= window))
-    near_local = jnp.pad(last_utterance, ((0, 0), (1, 1)), constant_values=True).T
-    allowed = ~is_local[receivers, senders, None] | near_local[np.minimum(receivers, senders)]
-    present = (real.T[receivers] & real.T[senders] & allowed) | (receivers == senders)[:, None]
-    return Edges(receivers, senders, present)
+    """The global, local and contextual connections. A node after the local one is linked to all, as the global is."""
+    count, local = real.shape[1], last_utterance.shape[1] + 1
+    receiver, sender = np.indices((count, count))
+    # Links run both ways, so each kind is told by the pair's lower and higher index.
+    lower, higher = np.minimum(receiver, sender), np.maximum(receiver, sender)
+    is_global, is_local, is_contextual = (lower == 0) | (higher > local), higher == local, higher - lower <= window
+    receivers, senders = pairs = np.nonzero(is_global | is_local | is_contextual)
+    # Of the tokens, only those of the last utterance are linked to the local node.
+    may_meet_local = jnp.pad(last_utterance, ((0, 0), (1, count - local)), constant_values=True).T
+    allowed = ~is_local[pairs][:, None] | may_meet_local[lower[pairs]]
+    self_edge = (receivers == senders)[:, None]  # Even padding keeps it, so that no softmax is empty.
+    return Edges(receivers, senders, (real.T[receivers] & real.T[senders] & allowed) | self_edge, local)
 
 
 class GraphLayer(nn.Module):
@@ -49,7 +56,7 @@ class GraphLayer(nn.Module):
     dtype: DTypeLike = jnp.float32
     mesh: Mesh | None = None
 
-    def _project(self, nodes: Nodes, name: str) -> tuple[Array, Array, Array]:
+    def _project(self, nodes: States, name: str) -> tuple[Array, Array, Array]:
         """W v for every node, and the receiver's and the sender's halves of a^T [W v_i || W v_j] (equation 6)."""
         width = nodes.shape[-1]
         projected = dense(width, self.dtype, use_bias=False, name=name)(nodes)
@@ -59,18 +66,20 @@ class GraphLayer(nn.Module):
         return messages, receiving, sending
 
     @nn.compact
-    def __call__(self, nodes: Nodes, edges: Edges) -> tuple[Nodes, Attention]:
+    def __call__(self, nodes: States, edges: Edges) -> tuple[States, Attention]:
         batch, count, width = nodes.shape
         global_messages, global_receiving, global_sending = self._project(nodes, "global_update")  # W_b
         messages, receiving, sending = self._project(nodes, "token_update")  # W_d
-        # The global node's edges come first, one from every node in order.
+        # Edges are sorted by receiver, so the first `count` are those into the global node, one from each node.
         others = receiving[edges.receivers[count:]] + sending[edges.senders[count:]]
         scores = jax.nn.leaky_relu(jnp.concatenate([global_receiving[:1] + global_sending, others]), 0.2)
         scores = jnp.where(edges.present[..., None], scores, MASKED)
         weights = jraph.segment_softmax(scores, edges.receivers, count, indices_are_sorted=True)  # Equation 5.
         # Only scalars travel along the edges: as a matrix they mix the messages in one product.
-        cells = edges.receivers * count + edges.senders
-        matrix = jraph.segment_sum(weights.astype(messages.dtype), cells, count**2, True, True)
+        cells = np.ravel_multi_index((edges.receivers, edges.senders), (count, count))
+        matrix = jraph.segment_sum(
+            weights.astype(messages.dtype), cells, count**2, indices_are_sorted=True, unique_indices=True
+        )
         matrix = matrix.reshape(count, count, batch, self.heads)
         updates = [
             jnp.einsum("rsbh,bhsd->brhd", matrix[:1], global_messages),  # Equation 4.
@@ -80,40 +89,17 @@ class GraphLayer(nn.Module):
         update = jax.nn.elu(by_rows(update.reshape(nodes.shape), self.mesh).astype(jnp.float32))
         if self.residual:
             update = nodes + self.param("gate", nn.initializers.zeros, (width,)) * update
-        return update, jnp.stack([matrix[0], matrix[-1]]).astype(jnp.float32).mean(-1).transpose(2, 0, 1)
+        return update, jnp.stack([matrix[0], matrix[edges.local]]).astype(jnp.float32).mean(-1).transpose(2, 0, 1)
 
 
-class GraphReasoner(nn.Module):
-    layers: int
-    heads: int
-    window: int
-    residual: bool
-    dtype: DTypeLike = jnp.float32
-    mesh: Mesh | None = None
-
+class GraphReasoner(Reasoner):
     @nn.compact
-    def __call__(
-        self, nodes: Nodes, real: Bool[Array, "batch nodes"], last_utterance: Array
-    ) -> tuple[Nodes, Attention]:
-        """The updated nodes, and the attention averaged over layers."""
-        edges, total = connect(real, last_utterance, self.window), jnp.zeros(())
-        for index in range(self.layers):
-            layer = GraphLayer(self.heads, self.residual, self.dtype, self.mesh, name=f"layer_{index}")
-            nodes, attention = layer(by_rows(nodes, self.mesh), edges)
+    def __call__(self, nodes: Nodes, batch: Batch) -> Memory:
+        """The attention is averaged over layers."""
+        config, states, total = self.config, nodes.states, jnp.zeros(())
+        edges = connect(nodes.real, nodes.last_utterance, config.graph_window)
+        for index in range(config.graph_layers):
+            layer = GraphLayer(config.graph_heads, config.graph_residual, self.dtype, self.mesh, name=f"layer_{index}")
+            states, attention = layer(by_rows(states, self.mesh), edges)
             total += attention
-        return nodes, total / self.layers
-
-
-class ConcatReasoner(nn.Module):
-    """The paper's ablation: a linear layer over each node joined with the global and the local one.
-
-    Like the graph it starts as the identity.
-    """
-
-    dtype: DTypeLike = jnp.float32
-
-    @nn.compact
-    def __call__(self, nodes: Nodes, real: Bool[Array, "batch nodes"], last_utterance: Array) -> tuple[Nodes, None]:
-        joined = jnp.concatenate(jnp.broadcast_arrays(nodes[:, :1], nodes, nodes[:, -1:]), -1)
-        mix = dense(nodes.shape[-1], self.dtype, kernel_init=nn.initializers.zeros, name="mix")
-        return nodes + mix(joined), None
+        return Memory(states, nodes.real, attention=total[..., 1 : nodes.local] / config.graph_layers)

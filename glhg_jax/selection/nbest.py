@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from glhg_jax import files
-from glhg_jax.candidates import Candidate
-from glhg_jax.errors import require
+from glhg_jax.base import files
+from glhg_jax.base.errors import require
+from glhg_jax.data.candidates import Candidate
+from glhg_jax.data.dialogue import Dialogue, Turn
+from glhg_jax.data.readers import SEEKERS, SUPPORTERS
 from glhg_jax.metrics.text import words
 from glhg_jax.selection.selector import MAX_CANDIDATES, Selection, Selector
 
@@ -20,7 +22,7 @@ _FIRST_RANK, _NEXT_RANK = -1.0, -0.05
 class NBest:
     """`record` and `entries` are the row and its candidates as they were read, so that other fields pass through."""
 
-    history: list[str]
+    dialogue: Dialogue
     candidates: list[Candidate]
     record: dict[str, Any]
     entries: list[dict[str, Any]]
@@ -54,17 +56,33 @@ def _candidate(entry: Mapping[str, Any], where: str, rank: int) -> Candidate:
     return Candidate(text, log_prob, int(length))
 
 
+def _dialogue(record: dict[str, Any], where: str) -> Dialogue:
+    """Where neither a turn nor "speakers" says who spoke, turns alternate and end with the seeker's."""
+    history = _entries(
+        [record["history"]] if isinstance(record["history"], str) else record["history"], where, "history"
+    )
+    speakers = record.get("speakers") or [""] * len(history)
+    require(
+        isinstance(speakers, list) and len(speakers) == len(history),
+        f'{where}: "speakers" must be as long as "history"',
+    )
+    turns = []
+    for index, ((place, entry), listed) in enumerate(zip(history, speakers, strict=True)):
+        speaker = str(entry.get("speaker") or entry.get("role") or listed).strip().lower()
+        seeker = speaker in SEEKERS if speaker in SEEKERS + SUPPORTERS else (len(history) - index) % 2 == 1
+        turns.append(Turn(files.text_field(entry, place, "text", "content"), seeker, extras=entry))
+    return Dialogue(tuple(turns), files.text_field(record, where, "situation", required=False), extras=record)
+
+
 def _parse(where: str, record: dict[str, Any]) -> NBest:
     for name in ("history", "candidates"):
         require(name in record, f'{where}: missing field "{name}"')
-    turns = [record["history"]] if isinstance(record["history"], str) else record["history"]
-    history = [files.text_field(turn, place, "text", "content") for place, turn in _entries(turns, where, "history")]
     entries = _entries(record["candidates"], where, "candidates")
     require(1 <= len(entries) <= MAX_CANDIDATES, f"{where}: needs 1 to {MAX_CANDIDATES} candidates, not {len(entries)}")
     scored = {entry.get("log_prob") is not None for _, entry in entries}
     require(len(scored) == 1, f'{where}: give "log_prob" for every candidate or for none')
     candidates = [_candidate(entry, place, rank) for rank, (place, entry) in enumerate(entries)]
-    return NBest(history, candidates, record, [entry for _, entry in entries])
+    return NBest(_dialogue(record, where), candidates, record, [entry for _, entry in entries])
 
 
 def read_nbest(path: files.PathLike) -> list[NBest]:
@@ -72,5 +90,5 @@ def read_nbest(path: files.PathLike) -> list[NBest]:
 
 
 def rerank(lists: list[NBest], selector: Selector) -> list[dict[str, Any]]:
-    selections = selector.select([item.history for item in lists], [item.candidates for item in lists])
+    selections = selector.select([item.dialogue for item in lists], [item.candidates for item in lists])
     return list(map(NBest.as_row, lists, selections))

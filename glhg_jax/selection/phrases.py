@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from collections.abc import Set as AbstractSet
 
+from glhg_jax.base.errors import UserError
+from glhg_jax.base.files import PathLike, read_versioned, write_json
+from glhg_jax.base.text import straight_apostrophes
 from glhg_jax.data.dialogue import Dialogue
-from glhg_jax.errors import UserError
-from glhg_jax.files import PathLike, read_versioned, write_json
 from glhg_jax.metrics.text import ngrams
 
-STOCK_FILE = "stock_phrases.json"
 ECHO_TURNS = 6  # About what fits in the model's history.
 _FORMAT, _VERSION = "glhg stock phrases", 1
 _STOCK_WORDS, _ECHO_WORDS = 2, 4
@@ -20,7 +20,7 @@ _WORD = re.compile(r"\w+(?:'\w+)*")
 
 
 def _phrases(text: str, length: int) -> list[str]:
-    words = _WORD.findall(text.lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))
+    words = _WORD.findall(straight_apostrophes(text.lower()))
     return [" ".join(phrase) for phrase in ngrams(words, length)]
 
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from collections.abc import Set as AbstractSet
 from itertools import accumulate, combinations_with_replacement
 
-from glhg_jax.candidates import Candidate
+from glhg_jax.config import SelectionConfig
+from glhg_jax.data.candidates import Candidate
 from glhg_jax.metrics.text import ROUGE_BETA, f_score, longest_common_subsequence, words
-from glhg_jax.selection.config import SelectionConfig
 from glhg_jax.selection.phrases import echo_shares, stock_shares
 
 _LOWEST = -1e9  # For an impossible or an empty reply: JSON cannot hold minus infinity.

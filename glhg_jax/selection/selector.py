@@ -5,12 +5,13 @@ from dataclasses import asdict, dataclass
 from statistics import fmean
 from typing import Any
 
-from glhg_jax.candidates import Candidate
+from glhg_jax.base.errors import require
 from glhg_jax.causality.events import Link
-from glhg_jax.errors import require
-from glhg_jax.selection import scores
-from glhg_jax.selection.config import SelectionConfig
-from glhg_jax.selection.phrases import STOCK_FILE, echo_shares
+from glhg_jax.config import SelectionConfig
+from glhg_jax.data.candidates import Candidate
+from glhg_jax.data.dialogue import Dialogue
+from glhg_jax.selection.phrases import echo_shares
+from glhg_jax.selection.scorers import Chain
 
 MAX_CANDIDATES = 256  # Consensus compares every two.
 
@@ -38,65 +39,21 @@ class Selector:
     """
 
     def __init__(self, config: SelectionConfig, stock: frozenset[str] | None = None) -> None:
-        self.config, self.stock = config, stock
-        require(
-            stock is not None or config.base != "specific" or not config.stock_penalty,
-            f"--select={config.method} needs a model with a {STOCK_FILE}, which glhg train adds to its run directory;"
-            " to do without, pass --config.select.stock_penalty=0",
-        )
-        if config.causal_mode:
-            require(
-                config.reranker,
-                f"--select={config.method} needs --reranker=DIR, the output of python -m glhg_jax.causality build",
-            )
-            from glhg_jax.causality import store
-            from glhg_jax.causality.engine import Engine
-
-            self._scorer = Engine(store.load(config.reranker), config.spacy_model).scorer(config)
+        self.config, self.stock, self._chain = config, stock, Chain(config, stock)
         if config.reranker:
             from glhg_jax.causality.language import load_language
 
             self._language = load_language(config.spacy_model)
 
-    def select(self, histories: Sequence[Sequence[str]], candidates: Sequence[Sequence[Candidate]]) -> list[Selection]:
-        """A history is the turns' texts, oldest first. Candidates come best first, and a tie goes to the earlier."""
+    def select(self, dialogues: Sequence[Dialogue], candidates: Sequence[Sequence[Candidate]]) -> list[Selection]:
+        """For the next turn of each dialogue. Candidates come best first, and a tie goes to the earlier."""
         for options in candidates:
             require(options, "there is no candidate to select from")
             too_many = self.config.needs_candidates and len(options) > MAX_CANDIDATES
-            require(not too_many, f"selection takes at most {MAX_CANDIDATES} candidates a turn, not {len(options)}")
-        return list(map(self._choose, histories, candidates, self._links(histories, candidates)))
-
-    def _links(
-        self, histories: Sequence[Sequence[str]], candidates: Sequence[Sequence[Candidate]]
-    ) -> list[Sequence[Link | None]]:
-        turns = [
-            (history[-self.config.history_turns :], [option.text for option in options])
-            for history, options in zip(histories, candidates, strict=True)
-        ]
-        if not self.config.causal_mode:
-            return [[None] * len(replies) for _, replies in turns]
-        mentions = self._language.mentions(text for recent, replies in turns for text in (*recent, *replies))
+            require(not too_many, f"selection takes at most {MAX_CANDIDATES} candidates per turn, not {len(options)}")
         return [
-            self._scorer.links(
-                [found for text in recent for found in mentions[text]], [mentions[text] for text in replies]
-            )
-            for recent, replies in turns
+            Selection(scores.index(max(scores)), scores, links) for scores, links in self._chain(dialogues, candidates)
         ]
-
-    def _base_scores(self, history: Sequence[str], candidates: Sequence[Candidate]) -> list[float]:
-        if self.config.base == "specific":
-            return scores.specific(candidates, history, self.stock or frozenset(), self.config)
-        return scores.consensus(candidates) if self.config.base == "consensus" else scores.likelihood(candidates)
-
-    def _choose(
-        self, history: Sequence[str], candidates: Sequence[Candidate], links: Sequence[Link | None]
-    ) -> Selection:
-        config, plain = self.config, self._base_scores(history, candidates)
-        final = tuple(
-            scores.with_link(score, link.lift, config.strength, config.max_override) if link else score
-            for score, link in zip(plain, links, strict=True)
-        )
-        return Selection(final.index(max(final)), final, tuple(links))
 
     def metrics(
         self,

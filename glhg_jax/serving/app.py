@@ -14,8 +14,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from glhg_jax import care
-from glhg_jax.addresses import is_loopback
-from glhg_jax.errors import UserError
+from glhg_jax.base.addresses import is_loopback
+from glhg_jax.base.errors import UserError
 from glhg_jax.serving.batcher import OverloadedError
 from glhg_jax.serving.completions import Completions, too_large
 from glhg_jax.serving.requests import parse_body

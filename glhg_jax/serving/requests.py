@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from glhg_jax.base.errors import UserError, require
+from glhg_jax.base.files import fold_keys
 from glhg_jax.config import DecodeConfig
 from glhg_jax.data.dialogue import Dialogue, Turn
 from glhg_jax.data.readers import SEEKERS, SUPPORTERS, SYSTEM_ROLES, parse_dialogue
-from glhg_jax.errors import UserError, require
-from glhg_jax.files import fold_keys
 from glhg_jax.guard.guard import require_answerable
 
 _GREEDY = {"temperature": 1.0, "top_p": 1e-9}

@@ -7,18 +7,18 @@ from typing import Any
 
 from etils import epath
 
+from glhg_jax.base.errors import require
+from glhg_jax.base.files import read_records, write_bytes, write_json
 from glhg_jax.config import Config
 from glhg_jax.data.corpus import corpus_digest
-from glhg_jax.errors import require
-from glhg_jax.evaluation import Examples
-from glhg_jax.experiment import run_experiment
-from glhg_jax.files import read_records, write_bytes, write_json
+from glhg_jax.devices.processes import on_leader
 from glhg_jax.metrics.intervals import Estimate, compare_groups
+from glhg_jax.store.run_files import TEST_REPLIES, read_rows
+from glhg_jax.studies.evaluation import Examples
+from glhg_jax.studies.experiment import run_experiment
 from glhg_jax.studies.results import Result, origin_of
 from glhg_jax.studies.tables import Rows, difference_table, score_table
-from glhg_jax.studies.variants import ABLATIONS, BASELINES, ESCONV_DIGEST, VARIANTS
-from glhg_jax.training.distributed import on_leader
-from glhg_jax.training.run_files import TEST_REPLIES, read_rows
+from glhg_jax.studies.variants import ABLATIONS, BASELINES, ESCONV_DIGEST, VARIANTS, variant_named
 
 log = logging.getLogger(__name__)
 
@@ -34,19 +34,19 @@ class Grid:
 
     def _owner(self, name: str) -> str:
         """The first variant that is the same model. On a scratch config, the Transformer is the plain backbone."""
-        config = VARIANTS[name].config(self.base, 0)
-        return next(other for other, variant in VARIANTS.items() if variant.config(self.base, 0) == config)
+        config = variant_named(name).config(self.base, 0)
+        return next(other for other in VARIANTS.names if variant_named(other).config(self.base, 0) == config)
 
     def _result(self, name: str, seed: int) -> Result:
         return Result(self.results / name / f"seed-{seed}")
 
     def _origin(self, name: str, seed: int) -> dict[str, Any]:
-        return origin_of(VARIANTS[name].config(self.base, seed), self.examples)
+        return origin_of(variant_named(name).config(self.base, seed), self.examples)
 
     def _finished(self) -> dict[str, list[int]]:
         """The seeds of each variant that has results. They must all be this grid's."""
         finished: dict[str, list[int]] = {}
-        for name in VARIANTS:
+        for name in VARIANTS.names:
             owner = self._owner(name)
             numbers = (path.name.removeprefix("seed-") for path in (self.results / owner).glob("seed-*"))
             for seed in sorted(map(int, filter(str.isdecimal, numbers))):
@@ -58,7 +58,7 @@ class Grid:
     def train(self, names: Sequence[str], seeds: Sequence[int]) -> None:
         """A seed at a time, so that an unfinished grid already compares all its variants."""
         finished, owners = on_leader(self._finished), dict.fromkeys(map(self._owner, names))
-        cells = {(name, seed): VARIANTS[name].config(self.base, seed) for seed in seeds for name in owners}
+        cells = {(name, seed): variant_named(name).config(self.base, seed) for seed in seeds for name in owners}
         labelled = any(turn.strategy for dialogue in self.examples.corpus["train"] for turn in dialogue.turns)
         require(
             labelled or "joint" not in owners,
@@ -110,7 +110,7 @@ class Grid:
         def rows(names: Sequence[str]) -> Rows:
             found = []
             for name in filter(estimates.__contains__, names):
-                variant, count = VARIANTS[name], len(seeds[name])
+                variant, count = variant_named(name), len(seeds[name])
                 found.append((f"{variant.title}, {count} seed{'s' * (count > 1)}", estimates[name]))
                 if on_esconv and variant.printed:
                     printed = {score: Estimate(value) for score, value in variant.printed.items()}
@@ -121,9 +121,11 @@ class Grid:
         tables = {"Baselines": score_table(rows(["glhg", *BASELINES]))} if {"glhg", *BASELINES} & set(seeds) else {}
         if set(ABLATIONS) & set(seeds):
             tables["Ablations"] = score_table(rows(["glhg", *ABLATIONS]))
+        if VARIANTS.added.keys() & seeds:
+            tables["Your variants"] = score_table(rows(["glhg", *VARIANTS.added]))
         if others:
-            differences = difference_table([(VARIANTS[name].title, estimates[name]) for name in others])
-            tables[f"Paired differences from {VARIANTS[first].title}"] = differences
+            differences = difference_table([(variant_named(name).title, estimates[name]) for name in others])
+            tables[f"Paired differences from {variant_named(first).title}"] = differences
         caption = (
             f"Means over seeds, on {len(self.examples.points):,} test examples. Brackets are 95% bootstrap intervals"
             " over dialogues and seeds. With one seed they leave out the variance between training runs, and with few"

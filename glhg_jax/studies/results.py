@@ -9,15 +9,15 @@ from typing import Any
 import jax
 from etils import epath
 
+from glhg_jax.base.errors import require
+from glhg_jax.base.files import json_lines, read_records, read_versioned, write_bytes, write_json
+from glhg_jax.base.hub import is_hub_name
 from glhg_jax.config import PATH_SETTINGS, Config
-from glhg_jax.data.corpus import corpus_digest
-from glhg_jax.errors import require
-from glhg_jax.evaluation import Examples, Row
-from glhg_jax.files import json_lines, read_records, read_versioned, write_bytes, write_json
-from glhg_jax.hub import is_hub_name
+from glhg_jax.data.corpus import corpus_digest, extras_digest
 from glhg_jax.metrics.generations import parse_generation
 from glhg_jax.metrics.intervals import dialogue_scores
 from glhg_jax.metrics.systems import System
+from glhg_jax.studies.evaluation import Examples, Row
 
 _FORMAT, _VERSION = "glhg result", 1
 _SUMMARY, _DIALOGUES, _REPLIES = "metrics.json", "dialogues.jsonl", "replies.jsonl"
@@ -34,7 +34,7 @@ def origin_of(config: Config, examples: Examples) -> dict[str, Any]:
         if not key.startswith(_UNRECORDED)
     }
     scored = {"corpus": corpus_digest(examples.corpus), "split": examples.split, "examples": len(examples.points)}
-    return scored | settings
+    return scored | ({"extra fields": extras_digest(examples.corpus)} if config.needs() else {}) | settings
 
 
 def _hardware() -> str:
@@ -68,7 +68,9 @@ class Result:
         """A setting that is newer than the result had its default then."""
         stored = Config().flat() | read_versioned(self.path / _SUMMARY, _FORMAT, _VERSION)["origin"]
         differences = [
-            f"{key} was {stored[key]!r} and is now {value!r}" for key, value in origin.items() if value != stored[key]
+            f"{key} was {stored.get(key)!r} and is now {value!r}"
+            for key, value in origin.items()
+            if value != stored.get(key)
         ]
         require(not differences, f"{self.path} holds another result: {'; '.join(differences)}. Choose another folder")
 

@@ -5,21 +5,22 @@ import logging
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 
+import jax
 from etils import epath
 
-from glhg_jax.candidates import Candidate
-from glhg_jax.evaluation import Examples, Row
-from glhg_jax.files import json_lines, read_records, write_bytes, write_json
+from glhg_jax.base.files import json_lines, read_records, write_bytes, write_json
+from glhg_jax.data.batch import Batch
+from glhg_jax.data.candidates import Candidate
+from glhg_jax.devices.processes import on_leader
+from glhg_jax.inference.predictor import Generated, Predictor
 from glhg_jax.metrics.generations import parse_generation
 from glhg_jax.metrics.intervals import Estimate, compare
 from glhg_jax.metrics.systems import System
-from glhg_jax.model.batch import Batch
-from glhg_jax.predictor import Generated, Predictor
+from glhg_jax.store.checkpoints import checksum
+from glhg_jax.studies.evaluation import Examples, Row
 from glhg_jax.studies.results import Result, origin_of
 from glhg_jax.studies.tables import difference_table, score_table
 from glhg_jax.supporter import Supporter
-from glhg_jax.training.checkpoints import checksum
-from glhg_jax.training.distributed import on_leader
 
 log = logging.getLogger(__name__)
 
@@ -36,8 +37,14 @@ class Sweep:
     def _candidates(self, predictor: Predictor, batch: Batch) -> list[Generated]:
         """Stored under a digest of all that they depend on: the weights, the inputs and the decoding settings."""
         decode, precision = predictor.manifest.config.decode, predictor.manifest.model().dtype
-        identity = int(checksum(predictor.params)), decode, predictor.candidate_count, precision
-        digest = hashlib.sha256(repr(identity).encode() + b"".join(field.tobytes() for field in batch))
+        identity = (
+            int(checksum(predictor.params)),
+            decode,
+            predictor.manifest.config.model,
+            predictor.candidate_count,
+            precision,
+        )
+        digest = hashlib.sha256(repr(identity).encode() + b"".join(field.tobytes() for field in jax.tree.leaves(batch)))
         path = self.folder / "candidates" / f"{digest.hexdigest()[:24]}.jsonl"
         if not on_leader(path.exists):
             rows = [

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from glhg_jax.base.registry import Registry
 from glhg_jax.config import Config
 from glhg_jax.config_flags import read_config
 
@@ -35,7 +36,7 @@ def _row(columns: tuple[str, ...], *scores: float) -> dict[str, float]:
 
 
 _PLAIN = {"model.reasoner": "none"}
-VARIANTS = {
+_BUILT_IN = {
     "glhg": Variant("GLHG", {}, _row(_TABLE_1, 15.67, 19.66, 7.57, 3.74, 2.13, 3.50, 21.61, 16.37)),
     "plain": Variant("Plain backbone", _PLAIN),
     "joint": Variant(
@@ -55,5 +56,10 @@ VARIANTS = {
     ),
     "no-graph": Variant("No graph reasoner", {"model.reasoner": "concat"}, _row(_TABLE_4, 5.83, 1.34, 2.96, 15.74)),
 }
+VARIANTS = Registry("variant", tuple(_BUILT_IN))
 BASELINES = ("plain", "joint", "transformer")
 ABLATIONS = ("no-intention", "no-cause", "no-problem-loss", "no-graph")
+
+
+def variant_named(name: str) -> Variant:
+    return _BUILT_IN.get(name) or VARIANTS.added[name].value

@@ -5,34 +5,34 @@ import hashlib
 import json
 import logging
 import math
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 import jax
 import numpy as np
+from etils import epath
 from jax.sharding import Mesh
 
+from glhg_jax.base.errors import require
+from glhg_jax.base.hub import anchored
 from glhg_jax.config import PATH_SETTINGS, Config
-from glhg_jax.data.batches import Plan, capacity_for, plan_epoch, token_loads
-from glhg_jax.data.corpus import corpus_digest
+from glhg_jax.data.batch import Batch, Capacity
+from glhg_jax.data.batches import Plan, capacity_for, plan_epoch
+from glhg_jax.data.corpus import corpus_digest, extras_digest
 from glhg_jax.data.dialogue import Context, Corpus, fixed_sample, targets
-from glhg_jax.errors import require
-from glhg_jax.hub import anchored
-from glhg_jax.intentions.source import IntentionSource, as_table, coverage
-from glhg_jax.intentions.table import TABLE_FILE, Table, read_table, write_table
-from glhg_jax.manifest import RUN_FILE, Manifest
-from glhg_jax.metrics.likelihood import likelihood_metrics
-from glhg_jax.model.batch import Batch, Capacity
-from glhg_jax.model.glhg import Params
-from glhg_jax.predictor import Predictor
-from glhg_jax.selection.phrases import STOCK_FILE, stock_phrases, write_stock
-from glhg_jax.training.checkpoints import Checkpoints
-from glhg_jax.training.distributed import on_leader
+from glhg_jax.devices.mesh import make_mesh
+from glhg_jax.devices.processes import on_leader
+from glhg_jax.inference.likelihood import likelihood_metrics
+from glhg_jax.inference.predictor import Predictor
+from glhg_jax.model.generator import Params, Weights
+from glhg_jax.store.checkpoints import Checkpoints
+from glhg_jax.store.manifest import RUN_FILE, Manifest
+from glhg_jax.store.run_files import TEST_METRICS, TEST_REPLIES
+from glhg_jax.store.state import abstract_state, make_params, make_state
 from glhg_jax.training.loop import Loop
-from glhg_jax.training.mesh import make_mesh
 from glhg_jax.training.optimizer import make_optimizer
 from glhg_jax.training.origin import new_model
 from glhg_jax.training.run_directory import RunDirectory
-from glhg_jax.training.run_files import TEST_METRICS, TEST_REPLIES
-from glhg_jax.training.state import Weights, abstract_state, make_params, make_state
 from glhg_jax.training.step import make_step
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ log = logging.getLogger(__name__)
 
 def schedule(manifest: Manifest, examples: Batch, mesh: Mesh) -> tuple[Plan, Capacity, int]:
     """Every step's examples, the room that they need, and the steps in an epoch."""
-    config, loads = manifest.config.train, token_loads(examples, len(manifest.architecture.prefix))
+    config, loads = manifest.config.train, manifest.model().token_loads(examples)
     epoch = math.ceil(len(examples.row) / config.batch_size)
     steps = config.steps or config.epochs * epoch
     plans = [plan_epoch(loads, config.batch_size, (config.seed, index)) for index in range(math.ceil(steps / epoch))]
@@ -48,38 +48,35 @@ def schedule(manifest: Manifest, examples: Batch, mesh: Mesh) -> tuple[Plan, Cap
     return np.concatenate(plans)[:steps], capacity_for(loads, plans, rows), epoch
 
 
-def _intentions(
-    config: Config, contexts: dict[str, list[Context]], run: RunDirectory
-) -> tuple[dict[str, list[str]], Table]:
-    """Each split's intentions, and their table. A resumed run does not ask the same model again."""
-    known: Table = {}
-    resumed = (run.path / TABLE_FILE).exists() and Manifest.read_origin(run.path)[0].intentions == config.intentions
-    if resumed and config.intentions.model:
-        # The given table comes last, so that a change to it shows in the digest.
-        known = read_table(run.path / TABLE_FILE) | (
-            read_table(config.intentions.table) if config.intentions.table else {}
-        )
-    everything = [context for split in contexts.values() for context in split]
-    found = IntentionSource(config, known, cache=True)(everything)
-    remaining = iter(found)
-    intentions = {split: [next(remaining) for _ in members] for split, members in contexts.items()}
-    if config.model.use_intention:
-        shares = (f"{split} {coverage(contexts[split], intentions[split]):.1f}%" for split in contexts)
-        log.info("Intention coverage: %s", ", ".join(shares))
-    return intentions, as_table(everything, found)
+class Supplies(NamedTuple):
+    """What the caller adds to a run: each split's intentions, and writers of side files by the files' names.
+
+    `rewritten` files are written whenever training goes on. `kept` ones only where they are missing.
+    """
+
+    intentions: dict[str, list[str]]
+    rewritten: Mapping[str, Callable[[epath.Path], None]] = {}
+    kept: Mapping[str, Callable[[epath.Path], None]] = {}
 
 
-def _add_stock_phrases(run: RunDirectory, corpus: Corpus) -> None:
-    if not (run.path / STOCK_FILE).exists():
-        write_stock(run.path / STOCK_FILE, stock_phrases(corpus["train"]))
+Supply = Callable[[Config, dict[str, list[Context]]], Supplies]
 
 
-def _describe(run: RunDirectory, manifest: Manifest, table: Table) -> None:
-    manifest.write(run.path, RUN_FILE)
-    if manifest.config.model.use_intention:
-        write_table(run.path / TABLE_FILE, table, "the intentions that this run was trained and tested with")
-    for stale in (TEST_METRICS, TEST_REPLIES):
-        (run.path / stale).unlink(missing_ok=True)
+def _nothing(_: Config, contexts: dict[str, list[Context]]) -> Supplies:
+    return Supplies({split: [""] * len(members) for split, members in contexts.items()})
+
+
+def _describe(run: RunDirectory, manifest: Manifest, supplies: Supplies, finished: bool) -> None:
+    """The manifest comes first, since it marks the directory as a run."""
+    if not finished:
+        manifest.write(run.path, RUN_FILE)
+        for name, write in supplies.rewritten.items():
+            write(run.path / name)
+        for stale in (TEST_METRICS, TEST_REPLIES):
+            (run.path / stale).unlink(missing_ok=True)
+    for name, write in supplies.kept.items():
+        if not (run.path / name).exists():
+            write(run.path / name)
 
 
 def _train(
@@ -88,8 +85,7 @@ def _train(
     examples: dict[str, Batch],
     run: RunDirectory,
     mesh: Mesh,
-    table: Table,
-    corpus: Corpus,
+    supplies: Supplies,
 ) -> None:
     config, model = manifest.config, manifest.model(mesh)
     plan, capacity, epoch = schedule(manifest, examples["train"], mesh)
@@ -104,9 +100,7 @@ def _train(
         state = make_state(make_params(model, target.params, weights, config.train.seed), optimizer, target)
     weights.clear()  # Frees the files behind them.
     finished = done == len(plan)
-    if not finished:
-        on_leader(lambda: _describe(run, manifest, table))
-    on_leader(lambda: _add_stock_phrases(run, corpus))  # After the manifest, which marks the directory as a run.
+    on_leader(lambda: _describe(run, manifest, supplies, finished))
     if finished:
         return
 
@@ -120,7 +114,7 @@ def _train(
     Loop(config, mesh, examples["train"], plan, every, step, validate, run, checkpoints).run(state, done)
 
 
-def fit(config: Config, corpus: Corpus, run: RunDirectory) -> None:
+def fit(config: Config, corpus: Corpus, run: RunDirectory, supply: Supply = _nothing) -> None:
     """Trains into a run directory, or resumes there. The directory stays claimed until `run` is closed."""
     config = config.updated(
         {key: anchored(name) for key, name in config.flat().items() if name != PATH_SETTINGS.get(key, name)}
@@ -134,13 +128,16 @@ def fit(config: Config, corpus: Corpus, run: RunDirectory) -> None:
     for split, members in contexts.items():
         require(members, f"the {split} split has no supporter turn to learn from or to score")
     digests = {"corpus": corpus_digest(corpus)}
+    if config.needs():
+        digests["extra fields"] = extras_digest(corpus)
     on_leader(lambda: run.refuse_if_different(config, digests))
     weights: Weights = {}
     if Checkpoints(run.checkpoints).steps:
         manifest = dataclasses.replace(Manifest.read(run.path), config=config)
     else:
         manifest, weights = new_model(config, corpus, contexts["train"], mesh)
-    intentions, table = _intentions(config, contexts, run)
+    supplies = supply(config, contexts)
+    intentions = supplies.intentions
     digests["intention table"] = hashlib.sha256(json.dumps(intentions, sort_keys=True).encode()).hexdigest()[:16]
     manifest, encode = dataclasses.replace(manifest, digests=digests), manifest.encoder()
     examples = {"train": encode(contexts["train"], intentions["train"])}
@@ -150,4 +147,4 @@ def fit(config: Config, corpus: Corpus, run: RunDirectory) -> None:
     log.info("Examples: %s", ", ".join(f"{len(members):,} {split}" for split, members in contexts.items()))
     run.claim()
     on_leader(lambda: run.refuse_if_different(config, digests))
-    _train(manifest, weights, examples, run, mesh, table, corpus)
+    _train(manifest, weights, examples, run, mesh, supplies)

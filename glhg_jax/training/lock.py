@@ -9,8 +9,8 @@ from pathlib import Path
 from etils import epath
 from filelock import FileLock, Timeout
 
-from glhg_jax.errors import UserError, require
-from glhg_jax.files import is_remote
+from glhg_jax.base.errors import UserError, require
+from glhg_jax.base.files import is_remote
 
 
 def _in_use(directory: epath.Path) -> str:

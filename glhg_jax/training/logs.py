@@ -10,8 +10,8 @@ from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from glhg_jax.files import is_remote, json_lines, write_bytes
-from glhg_jax.training.run_files import METRICS, read_rows
+from glhg_jax.base.files import is_remote, json_lines, write_bytes
+from glhg_jax.store.run_files import METRICS, read_rows
 
 Row = dict[str, Any]
 _UPLOAD_SECONDS = 30

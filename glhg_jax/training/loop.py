@@ -13,20 +13,21 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
+from glhg_jax.base.errors import UserError
 from glhg_jax.config import Config
+from glhg_jax.data.batch import Batch
 from glhg_jax.data.batches import Plan
-from glhg_jax.errors import UserError
-from glhg_jax.heap import release_freed_memory
-from glhg_jax.model.batch import Batch
-from glhg_jax.model.glhg import Params
-from glhg_jax.progress import progress_bar
-from glhg_jax.training.checkpoints import Checkpoints
-from glhg_jax.training.distributed import is_leader
+from glhg_jax.data.feed import feed
+from glhg_jax.devices.heap import release_freed_memory
+from glhg_jax.devices.mesh import row_sharding
+from glhg_jax.devices.processes import is_leader
+from glhg_jax.devices.progress import progress_bar
+from glhg_jax.model.generator import Params
+from glhg_jax.store.checkpoints import Checkpoints
+from glhg_jax.store.state import State
 from glhg_jax.training.logs import MetricsLog
-from glhg_jax.training.mesh import feed, row_sharding
 from glhg_jax.training.optimizer import learning_rate
 from glhg_jax.training.run_directory import RunDirectory
-from glhg_jax.training.state import State
 from glhg_jax.training.step import Metrics
 
 log = logging.getLogger(__name__)
@@ -131,7 +132,10 @@ class Loop:
             self.checkpoints.wait()
             saved = self.checkpoints.steps
             kept = f"the checkpoint of step {saved[-1]} is intact" if saved else "no checkpoint was written"
-            raise UserError(f"{broken[0]} is not finite at step {step}; {kept}. Try a lower train.learning_rate")
+            advice = "Try a lower train.learning_rate"
+            if self.config.needs():
+                advice += ", or see whether an extension exceeds a capacity by using tokens that its token_loads omits"
+            raise UserError(f"{broken[0]} is not finite at step {step}; {kept}. {advice}")
 
     def _record(self, step: int, state: State, metrics: dict[str, float], stop: int, rows: MetricsLog | None) -> None:
         train, validated = self.config.train, self._is_due(step, self.validate_every)

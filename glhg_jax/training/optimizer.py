@@ -6,7 +6,7 @@ import jax
 import optax
 
 from glhg_jax.config import TrainConfig
-from glhg_jax.model.glhg import Params
+from glhg_jax.model.generator import Params
 
 
 def learning_rate(config: TrainConfig, step: int, steps: int) -> float:

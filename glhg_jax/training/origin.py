@@ -7,15 +7,16 @@ from functools import partial
 from flax.traverse_util import flatten_dict
 from jax.sharding import Mesh
 
-from glhg_jax.backbone import Backbone, pretrained_backbone, scratch_backbone
+from glhg_jax.base.errors import require
 from glhg_jax.config import Config
 from glhg_jax.data.dialogue import Context, Corpus, Dialogue
 from glhg_jax.data.examples import OTHER_STRATEGY
-from glhg_jax.errors import require
-from glhg_jax.manifest import Manifest
-from glhg_jax.saved import load_params, read_manifest
-from glhg_jax.training.mesh import to_host
-from glhg_jax.training.state import Weights, abstract_params
+from glhg_jax.devices.mesh import to_host
+from glhg_jax.model.generator import Weights
+from glhg_jax.pretrained.backbone import Backbone, pretrained_backbone, scratch_backbone
+from glhg_jax.store.manifest import Manifest
+from glhg_jax.store.saved import load_params, read_manifest
+from glhg_jax.store.state import abstract_params
 
 log = logging.getLogger(__name__)
 

@@ -4,15 +4,14 @@ from typing import Any
 
 from etils import epath
 
+from glhg_jax.base.errors import require
+from glhg_jax.base.files import PathLike, locate
 from glhg_jax.config import Config
-from glhg_jax.errors import require
-from glhg_jax.files import PathLike, locate
-from glhg_jax.intentions.table import TABLE_FILE
-from glhg_jax.manifest import EXPORT_FILE, RUN_FILE, Manifest
-from glhg_jax.selection.phrases import STOCK_FILE
-from glhg_jax.training.distributed import on_leader
+from glhg_jax.devices.processes import on_leader
+from glhg_jax.store.intention_table import TABLE_FILE
+from glhg_jax.store.manifest import EXPORT_FILE, RUN_FILE, Manifest
+from glhg_jax.store.run_files import METRICS, STOCK_FILE, TEST_METRICS, TEST_REPLIES
 from glhg_jax.training.lock import Lease, LocalLock, claim
-from glhg_jax.training.run_files import METRICS, TEST_METRICS, TEST_REPLIES
 
 # What may differ when a run resumes. The corpus and the intentions are compared by content, so they may move.
 _FREE = (
@@ -42,8 +41,12 @@ class RunDirectory:
         differences = [
             f"{key} was {before[key]!r} and is now {value!r}"
             for key, value in config.flat().items()
-            if value != before[key] and not key.startswith(_FREE)
-        ] or [f"the content of its {name} differs" for name in digests if digests[name] != stored_digests[name]]
+            if value != before.get(key, value) and not key.startswith(_FREE)
+        ] or [
+            f"the content of its {name} differs"
+            for name in digests
+            if digests[name] != stored_digests.get(name, digests[name])
+        ]
         require(not differences, f"{self.path} holds another run: {'; '.join(differences)}. Choose another --workdir")
 
     def claim(self) -> None:

@@ -1,4 +1,4 @@
-"""One training step: the joint loss (equation 13), its gradient and the update."""
+"""One training step: the model's weighted loss terms, its gradient and the update."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,26 +9,33 @@ import optax
 from jax.sharding import Mesh
 from jaxtyping import Array, Float, Int
 
-from glhg_jax.model.batch import PAD, Batch, Capacity
-from glhg_jax.model.glhg import Glhg, Params
-from glhg_jax.model.noise import mix
-from glhg_jax.training.mesh import replicated, shardings
-from glhg_jax.training.state import State
+from glhg_jax.base.errors import require
+from glhg_jax.data.batch import PAD, Batch, Capacity
+from glhg_jax.devices.mesh import replicated, shardings
+from glhg_jax.model.generator import Generator, Params
+from glhg_jax.model.ops.dropout import mix
+from glhg_jax.store.state import State
 
 Metrics = dict[str, Float[Array, ""]]
 
 
-def gradients(model: Glhg, capacity: Capacity, params: Params, batch: Batch, seed: Array) -> tuple[Params, Metrics]:
+def gradients(
+    model: Generator, capacity: Capacity, params: Params, batch: Batch, seed: Array
+) -> tuple[Params, Metrics]:
     """Sums over the micro-batches along the batch's first axis. Every mean is over the whole global batch."""
-    counted = (batch.target != PAD, model.labelled(batch), batch.row != PAD)
-    tokens, labels, examples = (jnp.maximum(mask.sum(), 1) for mask in counted)
+    counted, weights = model.counted(batch), model.loss_weights()
 
     def loss(params: Params, part: Batch) -> tuple[Array, Metrics]:
         scores: Any = model.apply({"params": params}, part, capacity, mix(seed, part.row))
-        reply, problem = scores.token_nll.sum() / tokens, scores.problem_nll.sum() / labels
-        total = model.config.reply_weight * reply + model.config.problem_weight * problem
-        change = scores.graph_change.sum() / examples
-        return total, {"loss": total, "reply_nll": reply, "problem_nll": problem, "graph_change": change}
+        unknown = weights.keys() - scores.terms.keys()
+        require(not unknown, f"the model weighs {', '.join(unknown)}, but its terms are {', '.join(scores.terms)}")
+        means = {
+            name: jnp.where(part.row != PAD, values, 0).sum()
+            / jnp.maximum(counted.get(name, batch.row != PAD).sum(), 1)
+            for name, values in scores.terms.items()
+        }
+        total = jnp.asarray(sum(weight * means[name] for name, weight in weights.items()))
+        return total, means | {"loss": total}
 
     def of_part(part: Batch) -> tuple[Params, Metrics]:
         return jax.grad(loss, has_aux=True)(params, part)
@@ -41,11 +48,11 @@ def gradients(model: Glhg, capacity: Capacity, params: Params, batch: Batch, see
 
 
 def make_step(
-    model: Glhg, optimizer: optax.GradientTransformation, capacity: Capacity, target: State, mesh: Mesh
+    model: Generator, optimizer: optax.GradientTransformation, capacity: Capacity, target: State, mesh: Mesh
 ) -> Callable[..., tuple[State, Metrics]]:
     """The jitted step, which takes over its state's memory.
 
-    `signals` holds one number a device. Its maximum comes back with the metrics, so that all hosts stop at one step.
+    `signals` holds one number per device. Its maximum comes back with the metrics, so that all hosts stop at one step.
     """
 
     def step(

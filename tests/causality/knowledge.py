@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from glhg_jax.base.errors import UserError
 from glhg_jax.causality import store
 from glhg_jax.causality.build import build
 from glhg_jax.causality.language import load_language
 from glhg_jax.causality.training import TrainingConfig
-from glhg_jax.errors import UserError
-from glhg_jax.selection.config import SPACY_MODEL
+from glhg_jax.config import SPACY_MODEL
 
 TABLE = Path(__file__).parent / "stored" / "pairs.tsv"
 

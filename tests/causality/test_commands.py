@@ -5,11 +5,11 @@ import json
 import numpy as np
 import pytest
 
+from glhg_jax.base.errors import UserError
 from glhg_jax.causality import store
 from glhg_jax.causality.__main__ import main
 from glhg_jax.causality.evaluation import accuracy
 from glhg_jax.causality.evaluation_sets import read_copa, read_hard, read_transitive
-from glhg_jax.errors import UserError
 from tests.causality.knowledge import TABLE, small_reranker
 
 SAME, CLOSE = "man | buys | car | man | buys | car", "man | buys | car | woman | purchases | vehicle"

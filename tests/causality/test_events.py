@@ -2,11 +2,11 @@ import sys
 
 import pytest
 
+from glhg_jax.base.errors import UserError
 from glhg_jax.causality.events import Event, Mention
 from glhg_jax.causality.language import Language
 from glhg_jax.causality.mining import mine_pairs
 from glhg_jax.causality.table import CausalTable
-from glhg_jax.errors import UserError
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from glhg_jax.base.errors import UserError
 from glhg_jax.causality import knowledge
 from glhg_jax.causality.knowledge import read_pairs
-from glhg_jax.errors import UserError
 
 PAIRS = {("work hard", "be tired"): 1, ("buy a ticket", "ride a train"): 1}
 ASSERTIONS = "".join(

@@ -2,12 +2,12 @@ import jax
 import numpy as np
 import pytest
 
+from glhg_jax.base.errors import UserError
 from glhg_jax.causality import store
 from glhg_jax.causality.events import Event
 from glhg_jax.causality.rftm import RFTM, EventInputs, RFTMConfig
 from glhg_jax.causality.table import CausalTable
 from glhg_jax.causality.training import TrainingConfig, train_encoder, with_random_subjects
-from glhg_jax.errors import UserError
 from tests.causality.knowledge import small_reranker
 
 

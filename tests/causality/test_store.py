@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from glhg_jax import files
+from glhg_jax.base import files
+from glhg_jax.base.errors import UserError
 from glhg_jax.causality import store
 from glhg_jax.causality.engine import Engine
 from glhg_jax.causality.events import Event
-from glhg_jax.errors import UserError
 
 STORED = Path(__file__).parent / "stored" / "reranker_v1"
 

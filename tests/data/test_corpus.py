@@ -3,9 +3,9 @@ import random
 
 import pytest
 
+from glhg_jax.base.errors import UserError
 from glhg_jax.data.corpus import corpus_digest, load_corpus
 from glhg_jax.data.readers import read_dialogues
-from glhg_jax.errors import UserError
 
 
 def write(path, numbers, **fields):

@@ -6,15 +6,15 @@ import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 
+from glhg_jax.base.hub import Repository
 from glhg_jax.config import DataConfig, ModelConfig
+from glhg_jax.data.batch import PAD
 from glhg_jax.data.batches import capacity_for, plan_epoch
 from glhg_jax.data.corpus import load_corpus
 from glhg_jax.data.dialogue import Dialogue, Turn, contexts, targets
 from glhg_jax.data.examples import ExampleEncoder
 from glhg_jax.data.readers import read_dialogues
 from glhg_jax.data.tokenizer import learn_tokenizer, pretrained_tokenizer
-from glhg_jax.hub import Repository
-from glhg_jax.model.batch import PAD
 
 WORDS = ["one", "two", "three", "four", "five"]
 TOKENIZER = learn_tokenizer(WORDS * 3, 300)

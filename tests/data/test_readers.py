@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from glhg_jax.base.errors import UserError
 from glhg_jax.data.dialogue import Dialogue, Turn
 from glhg_jax.data.readers import read_dialogues
-from glhg_jax.errors import UserError
 
 TURNS = (Turn('I failed, and "friends" left; why?', True), Turn("That is hard.", False, "reflection"))
 EXPECTED = [Dialogue(TURNS, "Exams in the café", "academic pressure"), Dialogue((Turn("Hi", True),))]

@@ -9,11 +9,10 @@ import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 
+from glhg_jax.data.batch import PAD, Batch
 from glhg_jax.decoding.beam import best_continuations
 from glhg_jax.decoding.rules import Rules, Settings
 from glhg_jax.decoding.search import search
-from glhg_jax.decoding.step import decoder_weights
-from glhg_jax.model.batch import PAD, Batch
 from tests.oracles import SMALL, load_plain, random_tokens, random_torch_model
 
 # Model-written.
@@ -25,7 +24,7 @@ def ours(model, params, source, rules, beams, settings):
     empty = source[:, :0]
     batch = Batch(source, source < PAD, empty, empty, empty, source[:, 0], source[:, 0])
     compiled = jax.jit(partial(search, model=model, rules=rules, method="beam", count=beams))
-    found = compiled(params, decoder_weights(model, params), batch, settings)[0]
+    found = compiled(params, model.for_decoding(params), batch, settings)[0]
     return [[row[row != PAD].tolist() for row in rows] for rows in np.asarray(found.tokens)], np.asarray(found.log_prob)
 
 

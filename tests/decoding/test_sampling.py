@@ -11,11 +11,10 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare
 from transformers import NoRepeatNGramLogitsProcessor, TopPLogitsWarper
 
+from glhg_jax.data.batch import PAD
 from glhg_jax.decoding.rules import Rules, Settings
 from glhg_jax.decoding.sampling import draw_from_nucleus
 from glhg_jax.decoding.search import search
-from glhg_jax.decoding.step import decoder_weights
-from glhg_jax.model.batch import PAD, Batch
 from tests.tiny import random_batch, random_model
 
 RULES = Rules(prefix=(2, 1), end=2, banned=(0, 1, 3), text_size=46, strategies=range(0), no_repeat_ngram=2, room=12)
@@ -28,7 +27,7 @@ draw_many = jax.jit(jax.vmap(draw_from_nucleus, (0, None, None)))
 
 def decode(batch, settings=SETTINGS, rules=RULES, method="sample"):
     return jax.device_get(
-        compiled(PARAMS, decoder_weights(MODEL, PARAMS), batch, settings, rules=rules, method=method, count=4)[0]
+        compiled(PARAMS, MODEL.for_decoding(PARAMS), batch, settings, rules=rules, method=method, count=4)[0]
     )
 
 
@@ -60,7 +59,7 @@ def test_replies_obey_the_rules_and_carry_the_models_log_probability(method):
         assert len(reply) == 12 or (len(reply) > 3 and reply[-1] == 2)
         assert all(4 <= token < 46 for token in reply[:-1])
         assert len(set(pairwise(reply))) == len(reply) - 1
-    forced = Batch(*(np.repeat(x, 4, 0) for x in batch))._replace(target=found.tokens.reshape(-1, 12))
+    forced = jax.tree.map(lambda x: np.repeat(x, 4, 0), batch)._replace(target=found.tokens.reshape(-1, 12))
     nll = jax.jit(MODEL.apply)({"params": PARAMS}, forced).token_nll.sum(1)
     np.testing.assert_allclose(-nll, found.log_prob.ravel(), atol=1e-4)
     assert (np.diff(found.log_prob / (found.tokens != PAD).sum(-1)) <= 1e-6).all()
@@ -68,7 +67,7 @@ def test_replies_obey_the_rules_and_carry_the_models_log_probability(method):
 
 def test_a_reply_depends_on_the_seed_and_its_own_input_only():
     batch, others = random_batch(), random_batch(seed=1)
-    mixed = Batch(*(np.concatenate([a[:3], b[:1]]) for a, b in zip(others, batch, strict=True)))
+    mixed = jax.tree.map(lambda a, b: np.concatenate([a[:3], b[:1]]), others, batch)
     np.testing.assert_array_equal(decode(batch).tokens[0], decode(mixed).tokens[3])
     assert (decode(batch).tokens != decode(batch, SETTINGS._replace(seed=np.uint32(1))).tokens).any((1, 2)).all()
 
@@ -77,7 +76,7 @@ def test_a_reply_depends_on_the_seed_and_its_own_input_only():
 def test_dropping_finished_samples_changes_none(halvings):
     eager_to_end = PARAMS["backbone"]["logits_bias"] + 1.5 * (np.arange(50) == RULES.end)
     params = PARAMS | {"backbone": PARAMS["backbone"] | {"logits_bias": eager_to_end}}
-    run = partial(compiled, params, decoder_weights(MODEL, params), random_batch(), SETTINGS, rules=RULES, count=4)
+    run = partial(compiled, params, MODEL.for_decoding(params), random_batch(), SETTINGS, rules=RULES, count=4)
     whole = run(method="sample").hypotheses
     lengths = np.sort((whole.tokens != PAD).sum(-1).ravel())
     assert lengths[7] < lengths[-1]  # So a narrower loop has work to do.

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from glhg_jax.data.batch import PAD
 from glhg_jax.guard.encoder import ROW, in_batches, token_states
 from glhg_jax.guard.guard import ENCODER
 from glhg_jax.guard.passages import LONGEST, joined, windows
-from glhg_jax.model.batch import PAD
 
 TEXTS = ["Hi", "I can\u2019t sleep, and my boss is ANGRY.", "naïve café 疲れた 😊", "so very tired " * 20, "Thanks!"]
 tokens = st.lists(st.integers(200, 999), max_size=300).map(tuple)

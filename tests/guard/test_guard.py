@@ -8,12 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from glhg_jax import UserError, care
+from glhg_jax.base.hub import Repository
 from glhg_jax.data.dialogue import Dialogue, Turn
 from glhg_jax.guard import detector
 from glhg_jax.guard.danger import KINDS, Danger
 from glhg_jax.guard.guard import ENCODER, MAX_MESSAGE, Guard
 from glhg_jax.guard.script import Script
-from glhg_jax.hub import Repository
 from tests.commands import ROOT
 from tests.guard.conversations import DOUBTFUL
 

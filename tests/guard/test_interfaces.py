@@ -7,8 +7,8 @@ import urllib.request
 import pytest
 
 from glhg_jax import Supporter, UserError, care
-from glhg_jax.candidates import Candidate
-from glhg_jax.predictor import Generated, Predictor
+from glhg_jax.data.candidates import Candidate
+from glhg_jax.inference.predictor import Generated, Predictor
 from tests.commands import run
 from tests.guard.conversations import DANGEROUS, DOUBTFUL, is_fixed
 

@@ -6,17 +6,17 @@ import pytest
 import torch
 
 from glhg_jax import Supporter, UserError
-from glhg_jax.candidates import Candidate
 from glhg_jax.config import Config
+from glhg_jax.data.candidates import Candidate
 from glhg_jax.data.corpus import SAMPLE, all_dialogues
 from glhg_jax.data.dialogue import Dialogue, Turn, contexts, targets
+from glhg_jax.inference.predictor import Generated, Predictor
 from glhg_jax.intentions import atomic, comet
 from glhg_jax.intentions.__main__ import main
 from glhg_jax.intentions.comet import Comet
 from glhg_jax.intentions.prompts import as_event, prompt
 from glhg_jax.intentions.source import IntentionSource
-from glhg_jax.intentions.table import BUILT_IN, key, read_table
-from glhg_jax.predictor import Generated, Predictor
+from glhg_jax.store.intention_table import BUILT_IN, key, read_table
 from tests.oracles import SMALL, random_torch_model
 from tests.tiny import SETTINGS
 

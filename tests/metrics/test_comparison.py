@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import bootstrap
 
 from glhg_jax import compare, human
-from glhg_jax.errors import UserError
+from glhg_jax.base.errors import UserError
 from glhg_jax.metrics.intervals import compare_groups
 from glhg_jax.metrics.systems import read_systems
 from glhg_jax.metrics.text import rouge_l

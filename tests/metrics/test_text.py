@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from nltk.translate.bleu_score import SmoothingFunction, corpus_bleu
 
 from glhg_jax import evaluate
-from glhg_jax.errors import UserError
+from glhg_jax.base.errors import UserError
 from glhg_jax.metrics.generations import generation_metrics, read_generations
 from glhg_jax.metrics.text import rouge_l, text_metrics
 

@@ -6,11 +6,10 @@ import pytest
 from flax.traverse_util import flatten_dict
 from jax.flatten_util import ravel_pytree
 
+from glhg_jax.data.batch import PAD, Capacity
 from glhg_jax.decoding.rules import Rules, Settings
 from glhg_jax.decoding.search import search
-from glhg_jax.decoding.step import decoder_weights
-from glhg_jax.model.batch import PAD, Batch, Capacity
-from glhg_jax.model.noise import dropout, mix
+from glhg_jax.model.ops.dropout import dropout, mix
 from tests.tiny import random_batch, random_model
 
 BATCH = random_batch()
@@ -38,10 +37,10 @@ def test_padding_packing_and_neighbours_change_nothing(any_model):
         return np.pad(x, [(0, 0), (0, 3)], constant_values=x.dtype != bool and PAD) if x.ndim == 2 else x
 
     others = random_batch(2, seed=5)
-    wider = Batch(*(widen(np.concatenate([a, b[::-1]])) for a, b in zip(others, BATCH, strict=True)))
+    wider = jax.tree.map(lambda a, b: widen(np.concatenate([a, b[::-1]])), others, BATCH)
     plain, moved = run(*any_model, BATCH), run(*any_model, wider, Capacity(120, 44))
     np.testing.assert_allclose(moved.token_nll[:1:-1, :7], plain.token_nll, atol=2e-5)
-    np.testing.assert_allclose(moved.problem_nll[:1:-1], plain.problem_nll, atol=2e-5)
+    np.testing.assert_allclose(moved.terms["problem_nll"][:1:-1], plain.terms["problem_nll"], atol=2e-5)
     assert not moved.token_nll[:, 7:].any()
 
 
@@ -58,7 +57,7 @@ def test_an_empty_source_is_masked_out():
     empty = BATCH._replace(situation=np.full_like(BATCH.situation, PAD), intention=np.full_like(BATCH.intention, PAD))
     scores = run(model, params, empty)
     assert (scores.problem_type == PAD).all()
-    assert not scores.problem_nll.any()
+    assert not scores.terms["problem_nll"].any()
     absent = run(model, params, BATCH._replace(situation=BATCH.situation[:, :0], intention=BATCH.intention[:, :0]))
     np.testing.assert_allclose(scores.token_nll, absent.token_nll, atol=2e-5)
 
@@ -81,7 +80,7 @@ def test_the_gradient_through_the_pooled_nodes_is_the_true_slope():
     def loss(stretch):
         encoder = params["backbone"]["encoder"]
         moved = params["backbone"] | {"encoder": encoder | {"positions": encoder["positions"] * stretch}}
-        return run(model, params | {"backbone": moved}, BATCH).problem_nll.sum()
+        return run(model, params | {"backbone": moved}, BATCH).terms["problem_nll"].sum()
 
     slope = jax.jit(jax.value_and_grad(loss))
     below, here, above = (jax.device_get(slope(stretch)) for stretch in (0.998, 0.999, 1.0))
@@ -103,7 +102,7 @@ def test_an_accelerators_bfloat16_activations_train_and_decode_close_to_float32(
     def outputs(model):
         def work(params):
             loss, gradient = jax.value_and_grad(lambda p: model.apply({"params": p}, BATCH).token_nll.sum())(params)
-            settings, layers = Settings(np.uint32(0), 1.0, 1.0, 1.0, 1, 1), decoder_weights(model, params)
+            settings, layers = Settings(np.uint32(0), 1.0, 1.0, 1.0, 1, 1), model.for_decoding(params)
             found = search(params, layers, BATCH, settings, model=model, rules=rules, method="beam", count=2)[0]
             return loss, ravel_pytree(gradient)[0], found.log_prob
 

@@ -72,5 +72,5 @@ def test_each_edge_type_changes_the_output(kind):
     ends = np.stack([edges.receivers, edges.senders])
     kinds = np.where((ends == 0).any(0), "global", np.where((ends == LOCAL).any(0), "local", "contextual"))
     kept = (kinds != kind) | (edges.receivers == edges.senders)
-    without = Edges(edges.receivers, edges.senders, edges.present & kept[:, None])
+    without = Edges(edges.receivers, edges.senders, edges.present & kept[:, None], LOCAL)
     assert np.abs(apply(layer, params, edges)[0] - apply(layer, params, without)[0])[0].max() > 0.05

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from glhg_jax.model import precision
-from glhg_jax.model.linear import product
+from glhg_jax.devices import precision
+from glhg_jax.model.ops.linear import product
 
 
 def rounded(x, dtype):

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from glhg_jax.base.errors import UserError
 from glhg_jax.data.dialogue import Dialogue, Turn
-from glhg_jax.errors import UserError
 from glhg_jax.selection.phrases import echo_shares, read_stock, stock_phrases, stock_shares, write_stock
 
 

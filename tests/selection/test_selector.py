@@ -7,11 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from glhg_jax.candidates import Candidate
-from glhg_jax.errors import UserError
+from glhg_jax.base.errors import UserError
+from glhg_jax.config import CAUSAL_MODES, SelectionConfig
+from glhg_jax.data.candidates import Candidate
+from glhg_jax.data.dialogue import Dialogue, Turn
 from glhg_jax.metrics.text import rouge_l
 from glhg_jax.selection import scores
-from glhg_jax.selection.config import CAUSAL_MODES, SelectionConfig
 from glhg_jax.selection.selector import Selector
 from tests.causality.knowledge import small_reranker
 
@@ -24,7 +25,9 @@ def select(method, history, replies, per_token=None, stock=frozenset(), **settin
     reranker = small_reranker() if method.endswith(CAUSAL_MODES) else ""
     per_token = per_token or [-1 - 0.1 * rank for rank in range(len(replies))]
     candidates = [Candidate(text, 8 * score, 8) for text, score in zip(replies, per_token, strict=True)]
-    return Selector(SelectionConfig(method, reranker, **settings), stock).select([history], [candidates])[0]
+    return Selector(SelectionConfig(method, reranker, **settings), stock).select(
+        [Dialogue(tuple(Turn(text, True) for text in history))], [candidates]
+    )[0]
 
 
 @pytest.mark.parametrize("mode", CAUSAL_MODES)

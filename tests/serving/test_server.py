@@ -10,7 +10,7 @@ import openai
 import pytest
 
 from glhg_jax import Supporter, care, serve
-from glhg_jax.errors import UserError
+from glhg_jax.base.errors import UserError
 from glhg_jax.serving.batcher import Batcher, OverloadedError
 from tests.commands import start
 

@@ -4,9 +4,9 @@ import shutil
 import pytest
 
 from glhg_jax import grid
+from glhg_jax.base.errors import UserError
 from glhg_jax.config import Config
 from glhg_jax.data.corpus import corpus_digest, load_corpus
-from glhg_jax.errors import UserError
 from glhg_jax.studies.variants import ABLATIONS, BASELINES, ESCONV_DIGEST, VARIANTS
 from tests.commands import contents, json_rows, losses
 from tests.tiny import CONFIG, FLAGS

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
+from glhg_jax.base.files import locate
 from glhg_jax.data.corpus import load_corpus
-from glhg_jax.evaluation import Examples
-from glhg_jax.files import locate
 from glhg_jax.metrics.generations import generation_metrics
+from glhg_jax.studies.evaluation import Examples
 from glhg_jax.studies.results import Result
 from tests.commands import ROOT
 

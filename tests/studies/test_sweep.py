@@ -3,8 +3,8 @@ import json
 import pytest
 
 from glhg_jax import evaluate, sweep
-from glhg_jax.errors import UserError
-from glhg_jax.predictor import Predictor
+from glhg_jax.base.errors import UserError
+from glhg_jax.inference.predictor import Predictor
 from tests.commands import json_rows
 
 SAMPLES = "--config.decode.samples=4"

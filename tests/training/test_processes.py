@@ -13,7 +13,7 @@ import jax
 import numpy as np
 import pytest
 
-from glhg_jax.experiment import run_experiment
+from glhg_jax.studies.experiment import run_experiment
 from tests.commands import NEW_CONVERSATIONS, best_params, finish, json_rows, losses, run, start, wait_until
 from tests.tiny import CONFIG, FLAGS
 

@@ -9,11 +9,11 @@ from etils import epath
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from glhg_jax import evaluate, export
+from glhg_jax.base.errors import UserError
 from glhg_jax.data.corpus import SAMPLE
-from glhg_jax.errors import UserError
-from glhg_jax.experiment import run_experiment
+from glhg_jax.store.checkpoints import Checkpoints
+from glhg_jax.studies.experiment import run_experiment
 from glhg_jax.training import loop
-from glhg_jax.training.checkpoints import Checkpoints
 from glhg_jax.training.lock import Lease, LocalLock
 from tests.commands import best_params, contents, json_rows, losses
 from tests.tiny import CONFIG

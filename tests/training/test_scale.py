@@ -4,7 +4,7 @@ from jax.sharding import AbstractMesh
 
 from benchmarks.memory import BLENDERBOT_3B, abstract_step, bytes_per_device
 from glhg_jax.config import Config
-from glhg_jax.training.mesh import AXES, AXIS_TYPES
+from glhg_jax.devices.mesh import AXES, AXIS_TYPES
 
 
 def test_blenderbot_3b_lowers_for_a_tpu_slice_with_its_state_divided(monkeypatch):

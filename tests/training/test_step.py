@@ -7,11 +7,11 @@ import pytest
 from flax.traverse_util import flatten_dict
 
 from glhg_jax.config import TrainConfig
+from glhg_jax.data.batch import PAD, Capacity
 from glhg_jax.data.batches import take
-from glhg_jax.model.batch import PAD, Batch, Capacity
-from glhg_jax.training.mesh import make_mesh
+from glhg_jax.devices.mesh import make_mesh
+from glhg_jax.store.state import abstract_state, make_params, make_state
 from glhg_jax.training.optimizer import learning_rate, make_optimizer
-from glhg_jax.training.state import abstract_state, make_params, make_state
 from glhg_jax.training.step import gradients, make_step
 from tests.tiny import ARCHITECTURE, random_batch, random_model
 
@@ -19,7 +19,7 @@ compiled = jax.jit(gradients, static_argnums=(0, 1))
 
 
 def batch_of(rows):
-    return Batch(*(take(x, np.array(rows)) for x in random_batch()))
+    return jax.tree.map(lambda x: take(x, np.array(rows)), random_batch())
 
 
 def test_accumulation_remat_and_empty_slots_change_nothing():

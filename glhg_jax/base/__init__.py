@@ -1,0 +1,1 @@
+"""Errors, files, the hub, tables and registries. Nothing here knows JAX or dialogues."""

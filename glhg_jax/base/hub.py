@@ -1,0 +1,58 @@
+"""Files of a model or a data set, from a local folder or the Hugging Face hub."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from glhg_jax.base.errors import UserError, first_line, require
+
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+
+
+def is_hub_name(name: str) -> bool:
+    return bool(_HUB_NAME.fullmatch(name)) and not Path(name).exists()
+
+
+def anchored(name: str) -> str:
+    """A path made absolute, so that a stored config works from any folder. Other names stay as they are."""
+    path = Path(name).expanduser()
+    return str(path.resolve()) if name and path.exists() else name
+
+
+class MissingFileError(UserError):
+    pass
+
+
+@dataclass(frozen=True)
+class Repository:
+    name: str
+    kind: str = "model"
+
+    def fetch(self, *choices: str) -> Path:
+        """The first of several files that is at hand, or else the first that downloads."""
+        if is_hub_name(self.name):
+            return self._download(choices)
+        folder = Path(self.name).expanduser()
+        require(self.name and folder.is_dir(), f'"{self.name}" is neither a folder nor a hub name such as owner/name')
+        for choice in choices:
+            if (folder / choice).is_file():
+                return folder / choice
+        raise MissingFileError(f"{self.name} holds no {' or '.join(choices)}")
+
+    def _download(self, choices: tuple[str, ...]) -> Path:
+        os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+        for choice in choices:
+            if isinstance(cached := try_to_load_from_cache(self.name, choice, repo_type=self.kind), str):
+                return Path(cached)
+        causes = []
+        for choice in choices:
+            try:
+                return Path(hf_hub_download(self.name, choice, repo_type=self.kind))
+            except Exception as error:  # The client raises its own errors and those of its HTTP library.
+                causes.append(first_line(error.__cause__ or error))
+        raise MissingFileError(
+            f'"{self.name}" is not a local path, and the hub did not give its {" or ".join(choices)} ({causes[0]})'
+        )

@@ -1,0 +1,1 @@
+"""Array operations that any model can use: products, attention, dropout and packing."""

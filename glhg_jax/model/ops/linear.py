@@ -1,0 +1,106 @@
+"""Matrix products, with gradients that XLA's CPU backend runs at full speed."""
+
+import math
+from functools import partial
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float
+
+from glhg_jax.devices.precision import activation_type, on_cpu
+
+initial_weights = nn.initializers.normal(0.02)
+_LANES = 16
+
+
+def _transposed(x: Float[Array, "... m n"]) -> Float[Array, "... n m"]:
+    """In a branch that is always taken, because XLA moves nothing across one.
+
+    A transpose that it folds into a product loses the fast kernels, and one that it fuses with a copy is not tiled.
+    """
+    always = jax.lax.optimization_barrier(True)
+    return jax.lax.cond(always, jnp.matrix_transpose, lambda x: jnp.zeros_like(x.mT), x)
+
+
+def _multiply(a: Array, b: Array, dtype: DTypeLike) -> Array:
+    """Only with a float32 result does a bfloat16 product reach the CPU's bfloat16 instructions."""
+    if dtype != jnp.float32 and a.size == a.shape[-1]:  # There is no bfloat16 kernel for one vector.
+        return _multiply(jnp.concatenate([a, a], -2), b, dtype)[..., :1, :]
+    return jnp.matmul(a.astype(dtype), b.astype(dtype), preferred_element_type=jnp.float32)
+
+
+def _summed_over_rows(
+    a: Float[Array, "... rows m"], b: Float[Array, "... rows n"], dtype: DTypeLike
+) -> Float[Array, "... m n"]:
+    """a.T @ b, transposing the narrower of the two."""
+    if a.shape[-1] > b.shape[-1]:
+        return _transposed(_summed_over_rows(b, a, dtype))
+    return _multiply(_transposed(a), b, dtype)
+
+
+def _is_narrow(a: Array, b: Array, dtype: DTypeLike) -> bool:
+    """The kernels repack their right operand in every call. For a few float32 rows that must not be the weights."""
+    return dtype == jnp.float32 and b.ndim == 2 and jax.device_count() == 1 and math.prod(a.shape[:-1]) <= 4 * _LANES
+
+
+def _weights_first(x: Float[Array, "... m"], weights: Float[Array, "n m"], dtype: DTypeLike) -> Float[Array, "... n"]:
+    """x @ weights.T, as (weights @ x.T).T."""
+    rows = x.reshape(-1, x.shape[-1])
+    if len(rows) == 1 and dtype == jnp.float32:
+        return (weights @ rows[0]).reshape(*x.shape[:-1], -1)
+    columns = _transposed(jnp.pad(rows, ((0, -len(rows) % _LANES), (0, 0))))
+    return _transposed(_multiply(weights, columns, dtype))[: len(rows)].reshape(*x.shape[:-1], -1)
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(2, 3))
+def _product(a: Array, b: Array, dtype: DTypeLike, transpose: bool) -> Array:
+    if not transpose:
+        return _multiply(a, b, dtype)
+    if _is_narrow(a, b, dtype):
+        return _weights_first(a, b, dtype)
+    if dtype == jnp.float32:
+        return a @ b.mT
+    # No bfloat16 kernel reads a transposed operand, so transpose whichever way moves fewer numbers.
+    if b.ndim == 2 and math.prod(a.shape[:-1]) * sum(b.shape) < b.size:
+        return _weights_first(a, b, dtype)
+    return _multiply(a, _transposed(b), dtype)
+
+
+def _gradients(dtype: DTypeLike, transpose: bool, inputs: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
+    a, b = inputs
+    left, right = (x.reshape(*b.shape[:-2], -1, x.shape[-1]) for x in ((gradient, a) if transpose else (a, gradient)))
+    return _product(gradient, b, dtype, not transpose), _summed_over_rows(left, right, dtype)
+
+
+_product.defvjp(lambda a, b, dtype, transpose: (_product(a, b, dtype, transpose), (a, b)), _gradients)
+
+
+def product(
+    a: Float[Array, "... rows m"], b: Array, dtype: DTypeLike, *, transpose: bool = False, wide: bool = False
+) -> Float[Array, "... rows n"]:
+    """a @ b, or with `transpose` a @ b.T, with both rounded to `dtype`. `b` is one matrix, or one for each of `a`'s.
+
+    The result is float32 if `wide`, and otherwise an activation.
+    """
+    if not on_cpu():
+        a, b = a.astype(dtype), b.astype(dtype)
+        return jnp.matmul(a, b.mT if transpose else b, preferred_element_type=jnp.float32 if wide else None)
+    dtype = jnp.dtype(dtype)
+    if _is_narrow(a, b, dtype) and not transpose:
+        b, transpose = b.T, True
+    return _product(a, b, dtype, transpose)
+
+
+def for_few_rows(kernel: Float[Array, "... m n"]) -> Array:
+    """The layout to keep a kernel in, for products with few rows. Applied again, it gives the kernel back."""
+    return kernel if on_cpu() and kernel.dtype == jnp.bfloat16 else kernel.mT
+
+
+def dense(features: int, dtype: DTypeLike, **options: Any) -> nn.Dense:
+    def multiply(x: Array, kernel: Array, *_: Any, **__: Any) -> Array:
+        return product(x, kernel, dtype)
+
+    return nn.Dense(features, dtype=activation_type(dtype), dot_general=multiply, **options)

@@ -1,0 +1,148 @@
+"""One encoder-decoder for BlenderBot-small, BART and BlenderBot. Layers are stacked and scanned, to compile once."""
+
+from collections.abc import Callable, Sequence
+
+import flax.linen as nn
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh
+from jax.typing import DTypeLike
+from jaxtyping import Array, Bool, Float, Int
+
+from glhg_jax.data.batch import PAD
+from glhg_jax.devices.precision import activation_type
+from glhg_jax.model.architecture import Architecture
+from glhg_jax.model.ops.attention import attention, split_heads
+from glhg_jax.model.ops.dropout import Seeds, branch, dropout, mix
+from glhg_jax.model.ops.linear import initial_weights, product
+from glhg_jax.model.ops.packing import Packing, by_rows
+from glhg_jax.model.transformer.layers import Hidden, Layer, Norm
+
+Tokens = Int[Array, "batch length"]
+# Applies a layer, given its input, a seed for each token and a seed for each example.
+LayerCall = Callable[[Layer, Hidden, Seeds, Seeds], Hidden]
+
+
+class Stack(nn.Module):
+    """The encoder or the decoder. Its one norm follows the embeddings, or in a pre-norm model the last layer."""
+
+    architecture: Architecture
+    decoder: bool
+    dtype: DTypeLike
+    remat: bool
+
+    def setup(self) -> None:
+        self.positions = self.param(
+            "positions", initial_weights, (self.architecture.positions, self.architecture.width)
+        )
+        self.layers = Layer(self.architecture, self.decoder, self.dtype)
+        self.norm = Norm()
+
+    def enter(self, words: Hidden, positions: Int[Array, "..."]) -> Hidden:
+        shape = self.architecture
+        words = words.astype(jnp.float32) * (shape.width**0.5 if shape.scale_embedding else 1.0)
+        if shape.pre_norm:
+            return words + self.positions[positions]
+        if self.decoder and shape.family == "blenderbot-small":
+            return self.norm(words) + self.positions[positions]
+        return self.norm(words + self.positions[positions])
+
+    def leave(self, x: Hidden) -> Hidden:
+        return self.norm(x) if self.architecture.pre_norm else x
+
+    def __call__(self, words: Hidden, positions: Tokens, packing: Packing, call: LayerCall, seeds: Seeds) -> Hidden:
+        depth = self.architecture.decoder_layers if self.decoder else self.architecture.encoder_layers
+        places = jnp.arange(positions.shape[1])
+        token_seeds = None if seeds is None else packing.pack(mix(mix(seeds, depth)[:, None], places))
+
+        def apply(layer: Layer, x: Hidden, index: Array) -> tuple[Hidden, None]:
+            return by_rows(call(layer, x, branch(token_seeds, index), branch(seeds, index)), packing.mesh), None
+
+        scan = nn.scan(
+            nn.remat(apply, prevent_cse=False) if self.remat else apply,
+            variable_axes={"params": 0},
+            split_rngs={"params": True},
+            check_constancy_invariants=False,
+        )
+        x = dropout(self.enter(words, packing.pack(positions)), self.architecture.dropout, branch(token_seeds, depth))
+        return self.leave(scan(self.layers, by_rows(x, packing.mesh), jnp.arange(depth))[0])
+
+
+class Transformer(nn.Module):
+    architecture: Architecture
+    dtype: DTypeLike = jnp.float32
+    remat: bool = False
+    mesh: Mesh | None = None
+
+    def setup(self) -> None:
+        shape = self.architecture
+        self.embedding = self.param("embedding", initial_weights, (shape.vocab_size, shape.width))
+        self.logits_bias = self.param("logits_bias", nn.initializers.zeros, (shape.vocab_size,))
+        self.encoder = Stack(shape, False, self.dtype, self.remat)
+        self.decoder = Stack(shape, True, self.dtype, self.remat)
+
+    def encode(
+        self, sources: Sequence[Tokens], capacity: int | None = None, seeds: Seeds = None
+    ) -> list[Float[Array, "batch length width"]]:
+        """Encodes several sequences in one pass. Each has its own positions and attends only to itself."""
+        shape, masks = self.architecture, [source != PAD for source in sources]
+        bounds = np.cumsum([source.shape[1] for source in sources])[:-1]
+        packing = Packing.of(jnp.concatenate(masks, 1), capacity, self.mesh)
+
+        def call(layer: Layer, x: Hidden, token_seeds: Seeds, seeds: Seeds) -> Hidden:
+            def self_attention(fused: Hidden) -> Hidden:
+                outputs = []
+                for index, part in enumerate(jnp.split(packing.unpack(fused), bounds, 1)):
+                    query, key, value = split_heads(part, shape.encoder_heads, 3)
+                    visible = masks[index][:, None]
+                    outputs.append(attention(query, key, value, visible, shape.attention_dropout, branch(seeds, index)))
+                return packing.pack(jnp.concatenate(outputs, 1))
+
+            return layer(x, self_attention, None, token_seeds)
+
+        words = self.embedding[packing.pack(jnp.concatenate(sources, 1).clip(0))]
+        positions = jnp.concatenate([mask.cumsum(1) - 1 for mask in masks], 1).clip(0)
+        return jnp.split(packing.unpack(self.encoder(words, positions, packing, call, seeds)), bounds, 1)
+
+    def decode(
+        self,
+        tokens: Tokens,
+        memory: Float[Array, "batch nodes width"],
+        memory_mask: Bool[Array, "batch nodes"],
+        packing: Packing,
+        memory_capacity: int | None = None,
+        seeds: Seeds = None,
+    ) -> Float[Array, "rows slots vocab"]:
+        """The packed next-token logits under teacher forcing."""
+        heads, rate = self.architecture.decoder_heads, self.architecture.attention_dropout
+        nodes = Packing.of(memory_mask, memory_capacity, self.mesh)
+        memory = nodes.pack(memory.astype(activation_type(self.dtype)))
+        causal = jnp.tri(tokens.shape[1], dtype=bool)[None]
+
+        def call(layer: Layer, x: Hidden, token_seeds: Seeds, seeds: Seeds) -> Hidden:
+            def self_attention(fused: Hidden) -> Hidden:
+                query, key, value = split_heads(packing.unpack(fused), heads, 3)
+                return packing.pack(attention(query, key, value, causal, rate, branch(seeds, 0)))
+
+            def cross_attention(projected: Hidden) -> Hidden:
+                (query,), (key, value) = (
+                    split_heads(packing.unpack(projected), heads),
+                    layer.cross_keys_and_values(memory, nodes),
+                )
+                return packing.pack(attention(query, key, value, memory_mask[:, None], rate, branch(seeds, 1)))
+
+            return layer(x, self_attention, cross_attention, token_seeds)
+
+        words = self.embedding[packing.pack(tokens.clip(0))]
+        positions = jnp.broadcast_to(jnp.arange(tokens.shape[1]), tokens.shape)
+        states = self.decoder(words, positions, packing, call, seeds)
+        logits = product(states, self.embedding, self.dtype, transpose=True, wide=True)
+        return by_rows(logits + self.logits_bias, self.mesh)
+
+    def before_layers(self, tokens: Tokens, position: Int[Array, ""]) -> Hidden:
+        """With `after_layers`, the ends of one cached decoder step."""
+        return self.decoder.enter(self.embedding[tokens], position)
+
+    def after_layers(self, x: Hidden, vocabulary: Float[Array, "width vocab"]) -> Float[Array, "rows slots vocab"]:
+        """`vocabulary` is the embedding, transposed."""
+        return product(self.decoder.leave(x), vocabulary, self.dtype, wide=True) + self.logits_bias

@@ -1,0 +1,61 @@
+"""Where a new run's transformer comes from: a pretrained checkpoint, or nothing."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from glhg_jax.base.errors import require
+from glhg_jax.base.hub import Repository
+from glhg_jax.config import Config
+from glhg_jax.data.tokenizer import Tokenizer, learn_tokenizer, pretrained_tokenizer
+from glhg_jax.model.architecture import Architecture
+from glhg_jax.model.generator import Weights
+from glhg_jax.pretrained.bart import pretrained_weights, read_architecture
+
+
+class Backbone(NamedTuple):
+    architecture: Architecture
+    tokenizer: Tokenizer
+    weights: Weights
+
+
+def pretrained_backbone(name: str, decoder_prefix: str = "") -> Backbone:
+    repository = Repository(name)
+    architecture = read_architecture(repository)
+    weights = pretrained_weights(repository, architecture)
+    tokenizer = pretrained_tokenizer(repository, architecture.family, architecture.vocab_size)
+    if decoder_prefix:
+        ids = [word.strip() for word in decoder_prefix.split(",")]
+        valid = all(word.isdecimal() and int(word) < tokenizer.size for word in ids)
+        require(valid, 'model.decoder_prefix must be token ids with commas between them, as in "2,0"')
+        architecture = dataclasses.replace(architecture, prefix=tuple(map(int, ids)))
+    return Backbone(architecture, tokenizer, weights)
+
+
+def scratch_backbone(config: Config, texts: Iterable[str]) -> Backbone:
+    """A small pre-norm transformer with random weights. Its vocabulary is learnt from `texts`, or is a backbone's."""
+    size, data = config.scratch, config.data
+    if size.tokenizer:
+        lender = read_architecture(Repository(size.tokenizer))
+        tokenizer = pretrained_tokenizer(Repository(size.tokenizer), lender.family, lender.vocab_size)
+    else:
+        tokenizer = learn_tokenizer(texts, size.vocab_size)
+    architecture = Architecture(
+        family="blenderbot",
+        vocab_size=tokenizer.size,
+        width=size.width,
+        positions=max(256, data.history_length + data.situation_length + data.intention_length, data.reply_length + 1),
+        encoder_layers=size.encoder_layers,
+        encoder_heads=size.heads,
+        encoder_hidden=4 * size.width,
+        decoder_layers=size.decoder_layers,
+        decoder_heads=size.heads,
+        decoder_hidden=4 * size.width,
+        activation="gelu",
+        scale_embedding=True,
+        dropout=size.dropout,
+        attention_dropout=0.0,
+        activation_dropout=0.0,
+        prefix=(tokenizer.start,),
+    )
+    return Backbone(architecture, tokenizer, {})

@@ -1,0 +1,1 @@
+"""What a run directory or an export holds, and opening it."""

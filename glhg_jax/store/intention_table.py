@@ -1,0 +1,44 @@
+"""Intentions by utterance. A stored table holds hashes, and none of the utterances' text."""
+
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+
+from glhg_jax.base.errors import require
+from glhg_jax.base.files import PathLike, check_version, read_records, text_field, write_json
+
+Table = dict[str, str]
+
+TABLE_FILE = "intentions.json"
+BUILT_IN = {"esconv": Path(__file__).parent / "tables" / "esconv.json"}
+_FORMAT, _VERSION = "glhg intentions", 1
+
+
+def normalise(utterance: str) -> str:
+    return " ".join(utterance.lower().split())
+
+
+def key(utterance: str) -> str:
+    return hashlib.blake2b(normalise(utterance).encode(), digest_size=8).hexdigest()
+
+
+def read_table(name: PathLike) -> Table:
+    """A table that `write_table` wrote, or records of "utterance" and "intention". Of repeats the first counts."""
+    path = BUILT_IN.get(str(name), name)
+    records = read_records(path)
+    if "format" in (header := records[0][1]):
+        check_version(header, path, _FORMAT, _VERSION)
+        stored = header.get("intentions")
+        require(isinstance(stored, dict), f'{path} has no "intentions"')
+        return dict(header["intentions"])
+    table: Table = {}
+    for where, record in records:
+        utterance, intention = text_field(record, where, "utterance"), text_field(record, where, "intention")
+        table.setdefault(key(utterance), " ".join(intention.split()))
+    return table
+
+
+def write_table(path: PathLike, table: Mapping[str, str], origin: str) -> None:
+    write_json(
+        path, {"format": _FORMAT, "version": _VERSION, "origin": origin, "intentions": dict(sorted(table.items()))}
+    )

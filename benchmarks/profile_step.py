@@ -27,11 +27,11 @@ from glhg_jax.config import Config
 from glhg_jax.data.corpus import load_corpus
 from glhg_jax.data.dialogue import targets
 from glhg_jax.data.feed import feed
-from glhg_jax.data.tokenizer import pretrained_tokenizer
 from glhg_jax.devices import runtime
 from glhg_jax.devices.mesh import make_mesh
 from glhg_jax.intentions.source import IntentionSource
 from glhg_jax.pretrained.bart import read_architecture
+from glhg_jax.pretrained.tokenizer_files import pretrained_tokenizer
 from glhg_jax.store.manifest import Manifest
 from glhg_jax.store.state import abstract_state, make_params, make_state
 from glhg_jax.training.job import schedule

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 from glhg_jax.base import files
 from glhg_jax.base.errors import UserError, require
-from glhg_jax.base.rows import number, split_rows
+from glhg_jax.base.tables import parse_number, parse_table
 
 Triple = tuple[str, str, str]
 _COLUMN_NAMES = ("subj", "verb", "pred", "obj")
@@ -19,10 +19,8 @@ class Choice(NamedTuple):
 
 
 def _rows(path: files.PathLike, columns: int) -> list[tuple[str, list[str]]]:
-    rows = [
-        (f"{path}, line {line}", [cell.lower() for cell in cells])
-        for line, cells in split_rows(files.read_text(path), str(path))
-    ]
+    table = parse_table(files.read_text(path), str(path))
+    rows = [(table.where(line), [cell.lower() for cell in cells]) for line, cells in table.cells.items()]
     if all(any(name in cell for name in _COLUMN_NAMES) for cell in rows[0][1][:3]):
         del rows[0]
     require(rows, f"{path} has no rows")
@@ -38,15 +36,15 @@ def _triples(cells: list[str]) -> list[Triple]:
 
 
 def read_hard(path: files.PathLike) -> list[list[Triple]]:
-    """Four (subject, verb, object) a row: two that mean the same, then two that only look alike."""
+    """Four (subject, verb, object) triples per row: two that mean the same, then two that only look alike."""
     return [_triples(cells) for _, cells in _rows(path, 12)]
 
 
 def read_transitive(path: files.PathLike) -> tuple[list[list[Triple]], list[float]]:
-    """Two (subject, verb, object) a row, and people's rating of their similarity."""
+    """Two (subject, verb, object) triples per row, and people's rating of their similarity."""
     rows, ratings = _rows(path, 7), []
     for where, cells in rows:
-        if (rating := number(cells[6])) is None:
+        if (rating := parse_number(cells[6])) is None:
             raise UserError(f"{where}: the last column must be a rating such as 3.5")
         ratings.append(rating)
     require(len(set(ratings)) > 1, f"{path}: a correlation needs at least two different ratings")

@@ -6,12 +6,12 @@ import re
 import tempfile
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from glhg_jax.base import files
 from glhg_jax.base.errors import UserError, first_line, require
-from glhg_jax.base.rows import Row, number, split_rows
+from glhg_jax.base.tables import Table, parse_number, parse_table
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +24,9 @@ _TAIL_IS_CAUSE = {"xneed", "xintent", "xreason", "isafter", "hasprerequisite", "
 _RELATIONS = _HEAD_IS_CAUSE | _TAIL_IS_CAUSE
 _NO_ANSWER = {"", "none", "n/a", "na", "null", "nan"}
 _CAUSAL_ASSERTION = re.compile(rf"/a/\[/r/({'|'.join(sorted(_RELATIONS))})/,/c/en/".encode(), re.IGNORECASE)
+_PAIR_COLUMNS = {name: (name, f"{name}s") for name in ("cause", "effect")}
+_TRIPLE_COLUMNS = {name: (name, f"{name}s") for name in ("head", "relation", "tail")}
+_HEADER_ROWS = 10  # Further down, "cause" and "effect" are phrases.
 
 Phrases = tuple[str, str, int]  # Cause, effect, and how often the pair was seen.
 
@@ -60,20 +63,13 @@ def _phrase(cell: str) -> str:
     return rest.partition("/")[0].replace("_", " ") if language.lower() == "en" else ""
 
 
-def _header(rows: Sequence[Row], *names: str) -> tuple[int, list[str]] | None:
-    """The place and the column names of a header near the top that has all of `names`."""
-    for index, row in enumerate(rows[:10]):
-        cells = [cell.lower().removesuffix("s") for cell in row.cells]
-        if set(names) <= set(cells):
-            return index, cells
-    return None
-
-
-def _relation_columns(rows: Sequence[Row]) -> tuple[int, int, int] | None:
+def _relation_columns(table: Table) -> tuple[int, int, int] | None:
     """Where head, relation and tail stand, if these are triples."""
-    if header := _header(rows, "head", "relation", "tail"):
+    if table.header(_PAIR_COLUMNS, _HEADER_ROWS):
+        return None
+    if header := table.header(_TRIPLE_COLUMNS, _HEADER_ROWS):
         return header[1].index("head"), header[1].index("relation"), header[1].index("tail")
-    triples = [row.cells for row in rows if len(row.cells) > 2]
+    triples = [cells for cells in table.cells.values() if len(cells) > 2]
     votes = Counter(column for cells in triples for column in range(2) if _relation(cells[column]) in _RELATIONS)
     if not votes:
         return None
@@ -82,24 +78,26 @@ def _relation_columns(rows: Sequence[Row]) -> tuple[int, int, int] | None:
     return (1, 0, 2) if votes[0] > votes[1] else (0, 1, 2)  # ConceptNet-100K's order, or ATOMIC's.
 
 
-def _from_triples(rows: Sequence[Row], columns: tuple[int, int, int]) -> Iterator[Phrases]:
-    for _, cells in rows:
+def _from_triples(table: Table, columns: tuple[int, int, int]) -> Iterator[Phrases]:
+    for cells in table.cells.values():
         head, relation, tail = (cells[column] if column < len(cells) else "" for column in columns)
         # The development and test files of ConceptNet-100K mark their false tuples with a score of 0.
-        if (relation := _relation(relation)) in _RELATIONS and not (len(cells) == 4 and number(cells[3]) == 0):
+        if (relation := _relation(relation)) in _RELATIONS and not (len(cells) == 4 and parse_number(cells[3]) == 0):
             yield (_phrase(head), _phrase(tail), 1) if relation in _HEAD_IS_CAUSE else (_phrase(tail), _phrase(head), 1)
 
 
-def _from_pairs(rows: Sequence[Row], path: files.PathLike) -> Iterator[Phrases]:
-    start, names = _header(rows, "cause", "effect") or (-1, ["cause", "effect", "count"])
-    for line, cells in rows[start + 1 :]:
-        row, where = dict(zip(names, cells, strict=False)), f"{path}, line {line}"
+def _from_pairs(table: Table) -> Iterator[Phrases]:
+    start, names = table.header(_PAIR_COLUMNS, _HEADER_ROWS) or (0, ["cause", "effect", "count"])
+    for line, cells in table.cells.items():
+        if line <= start:
+            continue
+        where, row = table.row(line, names)
         require(len(cells) <= len(names), f"{where}: more than {len(names)} columns, and no causal relation")
-        require(row.get("cause") and row.get("effect"), f"{where}: expected a cause and an effect, separated by a tab")
+        require(row["cause"] and row["effect"], f"{where}: expected a cause and an effect, separated by a tab")
         phrases = row["cause"], row["effect"]
-        shifted = any(number(phrase) is not None or _relation(phrase) in _RELATIONS for phrase in phrases)
+        shifted = any(parse_number(phrase) is not None or _relation(phrase) in _RELATIONS for phrase in phrases)
         require(not shifted, f"{where}: a number or a relation stands where a phrase should; is a column missing?")
-        count = number(row.get("count") or "1") or 0.0
+        count = parse_number(row.get("count") or row.get("counts") or "1") or 0.0
         require(
             count.is_integer() and 1 <= count <= MAX_COUNT,
             f"{where}: expected cause, effect and a count in plain digits from 1 to {MAX_COUNT}, "
@@ -110,13 +108,13 @@ def _from_pairs(rows: Sequence[Row], path: files.PathLike) -> Iterator[Phrases]:
 
 def read_pairs(path: files.PathLike) -> Counter[tuple[str, str]]:
     """How often a file gives each (cause, effect). Its layout is told from its content."""
-    rows = split_rows(_text(path), str(path))
-    columns = None if _header(rows, "cause", "effect") else _relation_columns(rows)
+    table = parse_table(_text(path), str(path))
+    columns = _relation_columns(table)
     # Published files have a few broken rows, which their users cannot be asked to mend.
-    if columns and (broken := [line for line, cells in rows if len(cells) < 2 or not cells[0]]):
+    if columns and (broken := [line for line, cells in table.cells.items() if len(cells) < 2 or not cells[0]]):
         log.warning("%s: skipped %d incomplete row(s), the first at line %d", path, len(broken), broken[0])
     pairs: Counter[tuple[str, str]] = Counter()
-    for cause, effect, count in _from_triples(rows, columns) if columns else _from_pairs(rows, path):
+    for cause, effect, count in _from_triples(table, columns) if columns else _from_pairs(table):
         if not {cause.lower().strip(" ."), effect.lower().strip(" .")} & _NO_ANSWER:
             pairs[cause.lower(), effect.lower()] += count
     require(pairs, f"{path} holds no English cause-effect pairs")

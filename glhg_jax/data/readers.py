@@ -6,7 +6,7 @@ from typing import Any
 
 from glhg_jax.base.errors import UserError, require
 from glhg_jax.base.files import PathLike, fold_keys, read_records, text_field
-from glhg_jax.base.sheets import SHEET_SUFFIXES, Row, read_sheet
+from glhg_jax.base.tables import SHEET_SUFFIXES, Row, read_sheet
 from glhg_jax.data.dialogue import Dialogue, Turn
 
 SPLIT_NAMES = {"train": ("train", "training"), "validation": ("valid", "validation", "val", "dev"), "test": ("test",)}

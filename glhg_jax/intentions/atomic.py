@@ -6,7 +6,7 @@ from statistics import fmean
 
 from glhg_jax.base.errors import UserError, require
 from glhg_jax.base.files import PathLike, read_records, read_text, text_field
-from glhg_jax.base.rows import split_rows
+from glhg_jax.base.tables import match_header, parse_table
 from glhg_jax.config import Config
 from glhg_jax.data.dialogue import Corpus
 from glhg_jax.intentions.comet import PLAIN, Comet, as_dialogue
@@ -28,7 +28,7 @@ RECIPE = Config().updated(
     }
 )
 _ONE_HELD_OUT_IN = 50
-_COLUMNS: tuple[str, ...] = ("head", "relation", "tail")
+_COLUMNS = {name: (name,) for name in ("head", "relation", "tail")}
 
 
 def read_tuples(path: PathLike) -> list[tuple[str, str]]:
@@ -36,15 +36,17 @@ def read_tuples(path: PathLike) -> list[tuple[str, str]]:
 
     Other relations and "none" are left out.
     """
-    found, header = [], _COLUMNS
-    for line, cells in split_rows(read_text(path), str(path)):
-        names, row = tuple(cell.lower() for cell in cells), dict(zip(header, cells, strict=False))
-        if set(_COLUMNS) <= set(names):
-            header = names
-        elif row.get("relation", "").lower() == "xintent":
-            require(len(cells) <= len(header), f"{path}, line {line}: more columns than {', '.join(header)}")
-            require(row.get("head"), f"{path}, line {line}: the head is empty")
-            found += [(row["head"], row["tail"])] if is_answer(row.get("tail", "")) else []
+    table, names, found = parse_table(read_text(path), str(path)), list(_COLUMNS), []
+    for line, cells in table.cells.items():
+        # Files that were joined may each have a header. The first test is only there for speed.
+        if "relation" in map(str.lower, cells) and (header := match_header(cells, _COLUMNS)):
+            names = header
+            continue
+        where, row = table.row(line, names)
+        if row["relation"].lower() == "xintent":
+            require(len(cells) <= len(names), f"{where}: more columns than {', '.join(names)}")
+            require(row["head"], f"{where}: the head is empty")
+            found += [(row["head"], row["tail"])] if is_answer(row["tail"]) else []
     require(found, f"{path} has no rows of head, xIntent and tail")
     return found
 

@@ -10,7 +10,8 @@ from scipy.stats import binomtest
 
 from glhg_jax.base.errors import require
 from glhg_jax.base.files import PathLike, locate, read_versioned, write_json
-from glhg_jax.base.sheets import SHEET_SUFFIXES, read_sheet, write_sheet
+from glhg_jax.base.tables import SHEET_SUFFIXES, read_sheet
+from glhg_jax.base.tables_writer import write_sheet
 from glhg_jax.metrics.systems import read_systems
 
 CRITERIA = {

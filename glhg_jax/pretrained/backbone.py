@@ -7,10 +7,11 @@ from typing import NamedTuple
 from glhg_jax.base.errors import require
 from glhg_jax.base.hub import Repository
 from glhg_jax.config import Config
-from glhg_jax.data.tokenizer import Tokenizer, learn_tokenizer, pretrained_tokenizer
+from glhg_jax.data.tokenizer import Tokenizer, learn_tokenizer
 from glhg_jax.model.architecture import Architecture
 from glhg_jax.model.generator import Weights
 from glhg_jax.pretrained.bart import pretrained_weights, read_architecture
+from glhg_jax.pretrained.tokenizer_files import pretrained_tokenizer
 
 
 class Backbone(NamedTuple):

@@ -1,4 +1,4 @@
-"""Maps a transformers checkpoint onto our transformer's parameters."""
+"""Maps a transformers checkpoint onto our transformer's architecture and parameters."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glhg_jax.base.errors import require
+from glhg_jax.base.errors import UserError, require
 from glhg_jax.base.files import read_records
 from glhg_jax.base.hub import Repository
 from glhg_jax.model.architecture import Architecture
 from glhg_jax.pretrained.weight_files import Tensor, read_tensors
 
+_FAMILIES = ("blenderbot-small", "bart", "blenderbot")
 _TIED = ("shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight", "lm_head.weight")
 # Checkpoints converted from fairseq carry its format number.
 _NOT_WEIGHTS = {"encoder.version", "decoder.version"}
@@ -27,11 +28,38 @@ class _Rule(NamedTuple):
 
 
 def read_architecture(repository: Repository) -> Architecture:
-    return Architecture.from_transformers(read_records(repository.fetch("config.json"))[0][1], repository.name)
+    """From config.json itself: a transformers config is slow to import, and makes up the sizes that the file lacks."""
+    config, where = read_records(repository.fetch("config.json"))[0][1], repository.name
+    family, activation = config.get("model_type"), config.get("activation_function", "gelu")
+    require(family in _FAMILIES, f'{where} is a "{family}" model; a backbone must be one of {", ".join(_FAMILIES)}')
+    require(activation in ("gelu", "relu"), f'{where} uses the activation "{activation}"; only gelu and relu work')
+    try:
+        first = config.get("decoder_start_token_id")
+        first = config["eos_token_id" if family == "bart" else "bos_token_id"] if first is None else first
+        return Architecture(
+            family=str(family),
+            vocab_size=config["vocab_size"],
+            width=config["d_model"],
+            positions=config["max_position_embeddings"],
+            encoder_layers=config["encoder_layers"],
+            encoder_heads=config["encoder_attention_heads"],
+            encoder_hidden=config["encoder_ffn_dim"],
+            decoder_layers=config["decoder_layers"],
+            decoder_heads=config["decoder_attention_heads"],
+            decoder_hidden=config["decoder_ffn_dim"],
+            activation=activation,
+            scale_embedding=config.get("scale_embedding", False),
+            dropout=config.get("dropout", 0.1),
+            attention_dropout=config.get("attention_dropout", 0.0),
+            activation_dropout=config.get("activation_dropout", 0.0),
+            prefix=(first, config["bos_token_id"]) if family == "bart" else (first,),
+        )
+    except KeyError as error:
+        raise UserError(f"{where}: config.json has no {error}") from None
 
 
 def _fuse_and_stack(layers: int, arrays: list[np.ndarray]) -> np.ndarray:
-    """PyTorch's [out, in] matrices, several a layer, as one [layers, in, fused out]. Vectors likewise."""
+    """PyTorch's [out, in] matrices, several per layer, as one [layers, in, fused out]. Vectors likewise."""
     fused = np.stack(arrays).reshape(layers, -1, *arrays[0].shape[1:])
     return np.moveaxis(fused, 1, -1)
 

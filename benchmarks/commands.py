@@ -37,7 +37,7 @@ def write_corpus(source: str, copies: int, path: Path) -> None:
 
 
 def tiny_intention_model(folder: Path) -> Path:
-    """It learns the events that a checkpoint is tried on, so that it is not refused."""
+    """It is trained on the probe events that `Comet.load` checks, so that it is not refused."""
     rows = [f"{event}\txIntent\t{answer}\n" for event, answer in [*PROBES.items(), ("PersonX waits", "to see")]]
     (folder / "tuples.tsv").write_text("".join(rows))
     settings = ["model.backbone=scratch", "train.steps=150", "train.batch_size=8", "train.learning_rate=1e-2"]

@@ -15,7 +15,7 @@ from glhg_jax.base.hub import Repository
 from glhg_jax.config import Config
 
 HERE = Path(__file__).parent
-STEP_SETTINGS = {"data.situation_length": 48}  # The peer's length.
+STEP_SETTINGS = {"data.situation_length": 48}  # As in torch_peer.py.
 _RANDOM_WEIGHTS = """
 import sys, transformers
 config = transformers.AutoConfig.from_pretrained(sys.argv[1])
@@ -42,9 +42,8 @@ def run_python(arguments: Sequence[object], env: Mapping[str, str] | None = None
         err.seek(0)
         if process.returncode:
             sys.exit(err.read()[-3000:])
-        return Finished(
-            out.read(), round(seconds, 1), round(usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024), 2)
-        )
+        peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)  # Linux counts in KiB.
+        return Finished(out.read(), round(seconds, 1), round(peak_bytes / 1e9, 2))
 
 
 def add_input_flags(parser: argparse.ArgumentParser) -> None:

@@ -1,4 +1,4 @@
-"""Loads a server that it starts on loopback: one client, then 32, each for a fixed time.
+"""Load-tests a server that it starts on loopback: one client, then 32, each for a fixed time.
 
     python benchmarks/load.py --workdir=DIR [--seconds=60] [serve's flags]
 
@@ -21,7 +21,7 @@ def ask(url: str, number: int) -> bool:
     body = json.dumps({"messages": [{"role": "user", "content": text}]}).encode()
     with urllib.request.urlopen(f"{url}/v1/chat/completions", body, timeout=120) as response:
         words = json.load(response)["glhg"]["attention"]
-    return words[-2]["text"] == str(number)
+    return words[-2]["text"] == str(number)  # The last entry is the end of the turn.
 
 
 def resident_gb(pid: int) -> float:

@@ -32,10 +32,11 @@ CANDIDATES = 20
 def grow(source: str, target: str, pairs: int) -> None:
     reranker, random = store.load(source), np.random.default_rng(0)
     table = reranker.table
+    # Each new pair is a row of the table in one of its copies. Copy c of event e has the id c * len(events) + e.
     copy, row = np.divmod(np.arange(pairs), len(table))
     row = random.permutation(len(table))[row]
     ends = np.stack([table.cause[row], table.effect[row]]) + copy * len(table.events)
-    used, ends = np.unique(ends, return_inverse=True)
+    used, ends = np.unique(ends, return_inverse=True)  # Renumbers the events that some pair uses.
     copies, originals = np.divmod(used, len(table.events))
     events = [
         table.events[original]._replace(subject=f"copy{number}") if number else table.events[original]

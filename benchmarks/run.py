@@ -1,4 +1,4 @@
-"""Times glhg_jax and a PyTorch peer side by side, at BlenderBot-small's size. Prints one JSON line a row.
+"""Times glhg_jax and a PyTorch baseline side by side, at BlenderBot-small's size. Prints one JSON line per row.
 
     python benchmarks/run.py [--quick]
 
@@ -34,7 +34,7 @@ print(json.dumps([torch.cuda.is_available(), seconds(torch.bfloat16) / seconds(t
 
 
 def time_replies(args: argparse.Namespace, workdir: str, name: str) -> None:
-    """Every reply is 40 tokens long, as the peer's are, and every round has other dialogues."""
+    """Every reply is 40 tokens long, as in torch_peer.py, and every round has new dialogues."""
     from glhg_jax import Supporter
     from glhg_jax.data.corpus import load_corpus
     from glhg_jax.data.dialogue import Dialogue, fixed_sample, targets

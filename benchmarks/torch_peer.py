@@ -1,4 +1,4 @@
-"""The PyTorch peer that glhg_jax is timed against: GLHG built from transformers' BlenderBot-small.
+"""The PyTorch baseline that glhg_jax is timed against: GLHG built from transformers' BlenderBot-small.
 
 Weights are random (timing does not depend on them). Prints one JSON line per measurement.
 `graphed-bf16` (GPU only) is the strongest mode: torch.compile with the whole step in one CUDA graph.

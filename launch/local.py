@@ -40,7 +40,7 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     devices.add_argument("--cpu-devices", type=count, metavar="N", help="simulated CPU devices for each process")
     devices.add_argument("--gpus", type=count, metavar="N", help="GPUs for each process (default: 1)")
     parser.add_argument(
-        "--grace", type=float, default=5.0, metavar="SECONDS", help="how long the others outlive a failure (default: 5)"
+        "--grace", type=float, default=5.0, metavar="SECONDS", help="wait after one process fails (default: 5)"
     )
     split = argv.index("--") if "--" in argv else len(argv)
     arguments, unknown = parser.parse_known_args(argv[:split])
@@ -105,6 +105,7 @@ def report(message: str) -> None:
 
 
 def shell_status(returncode: int) -> int:
+    """Popen reports death by signal N as -N, and a shell as 128 + N."""
     return 128 - returncode if returncode < 0 else returncode
 
 

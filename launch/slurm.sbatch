@@ -1,5 +1,5 @@
 #!/bin/bash
-# Runs a command as one task for each GPU, and requeues the job when it has saved ahead of the time limit.
+# Runs a command as one task per GPU, and requeues the job when it has saved ahead of the time limit.
 #
 #   sbatch [--nodes=2 --time=8:00:00 ...] launch/slurm.sbatch python -m glhg_jax.train --config=... --workdir=...
 #
@@ -32,7 +32,7 @@ max_requeues=${GLHG_MAX_REQUEUES:-20}
 [[ $max_requeues =~ ^(0|[1-9][0-9]*)$ ]] || fail "GLHG_MAX_REQUEUES must be a whole number, got $max_requeues"
 
 hosts=$(scontrol show hostnames "$SLURM_JOB_NODELIST")
-# The job's number keeps jobs that share a node apart; the range lies below the ports that Linux hands out itself.
+# The job's number keeps jobs that share a node apart; the range lies below Linux's ephemeral ports.
 export GLHG_COORDINATOR=${hosts%%$'\n'*}:$((20000 + SLURM_JOB_ID % 10000))
 export PYTHONUNBUFFERED=1
 unset GLHG_DISTRIBUTED

@@ -29,7 +29,7 @@ RUNTIMES = {
 }
 
 # The scripts below run on a worker, in ~/glhg, and take whatever the user typed as "$1", "$2" and so on.
-# Whether a command is running is told by a lock, which a crash or a reboot releases; a pid file alone would go stale.
+# A lock shows whether a command is running. A crash or a reboot releases it, where a pid file would go stale.
 PRELUDE = """\
 set -eu
 fail() { echo "$(hostname): $1" >&2; exit 1; }
@@ -150,7 +150,7 @@ def pack(path: Path) -> None:
     listing = b"\0".join(map(os.fsencode, names))
     manifest = tarfile.TarInfo(MANIFEST)
     manifest.size = len(listing)
-    # A link's target need not exist on the worker, so its content travels instead.
+    # A link's target need not exist on the worker, so its content is packed instead.
     with tarfile.open(path, "w:gz", dereference=True) as archive:
         archive.addfile(manifest, io.BytesIO(listing))
         for name in names:

@@ -29,7 +29,7 @@ def _event_pairs(phrases: Counter[tuple[str, str]], language: Language) -> Count
 
 
 def build(paths: Sequence[PathLike], dialogues: str, spacy_model: str, config: TrainingConfig) -> Reranker:
-    """`dialogues` is a corpus to mine, or "". Only its training split is used, which keeps evaluation honest."""
+    """`dialogues` is a corpus to mine, or "". Only its training split is used, so that no test data leaks in."""
     require(paths or dialogues, "nothing to build from: give --pairs=FILE or --dialogues=SOURCE")
     phrases: Counter[tuple[str, str]] = Counter()
     for path in paths:

@@ -12,16 +12,16 @@ from jaxtyping import Array, Bool, Float, Int
 from glhg_jax.causality.blocks import blocks
 from glhg_jax.causality.events import Event
 from glhg_jax.causality.language import Language
-from glhg_jax.causality.rftm import OBJECT, PREDICATE, RFTM, WORDS_A_SLOT, EventInputs, RFTMConfig
+from glhg_jax.causality.rftm import OBJECT, PREDICATE, RFTM, WORDS_PER_SLOT, EventInputs, RFTMConfig
 
 Params = dict[str, Array]
 _BLOCK = 128
 
 
 def _slots(event: Event) -> list[list[str]]:
-    """The words of each slot. The "be" of "be tired" would only make all states look alike."""
+    """Each slot's last words, left-padded. The "be" of "be tired" is dropped: it would make all states look alike."""
     phrases = (event.predicate.removeprefix("be "), event.subject, event.object, event.modifier)
-    return [([""] * WORDS_A_SLOT + phrase.split())[-WORDS_A_SLOT:] for phrase in phrases]
+    return [([""] * WORDS_PER_SLOT + phrase.split())[-WORDS_PER_SLOT:] for phrase in phrases]
 
 
 def vocabulary_of(events: Iterable[Event]) -> list[str]:

@@ -16,7 +16,7 @@ from glhg_jax.config import CAUSAL_MODES, SelectionConfig
 
 
 def accuracy(right: Float[np.ndarray, " items"], wrong: Float[np.ndarray, " items"]) -> float:
-    """How often, in 100, the right answer scores higher. A tie counts as half."""
+    """The percentage of items where the right answer scores higher. A tie counts as half."""
     return 100 * float(np.mean(np.where(np.isclose(right, wrong, rtol=1e-6, atol=0), 0.5, right > wrong)))
 
 
@@ -34,7 +34,8 @@ def copa_accuracy(engine: Engine, choices: Sequence[Choice], mode: str) -> float
     lifts = []
     for item in choices:
         _, matches = scorer.matches(mentions[item.premise], mentions[item.right] + mentions[item.wrong])
-        parts = np.split(matches.lift[int(item.asks_for_cause)], [len(mentions[item.right])], axis=-1)
+        direction = int(item.asks_for_cause)  # In direction 1 the reply holds the cause.
+        parts = np.split(matches.lift[direction], [len(mentions[item.right])], axis=-1)
         lifts.append([part.max() if part.size else NEUTRAL_LIFT for part in parts])
     return accuracy(*np.array(lifts).T)
 
@@ -54,7 +55,6 @@ def evaluate(
     if copa:
         choices = read_copa(copa)
         for mode in CAUSAL_MODES:
-            scores["copa_accuracy" if mode == "kernel" else f"copa_accuracy_{mode}"] = copa_accuracy(
-                engine, choices, mode
-            )
+            name = "copa_accuracy" if mode == "kernel" else f"copa_accuracy_{mode}"
+            scores[name] = copa_accuracy(engine, choices, mode)
     return scores

@@ -33,7 +33,7 @@ class Event(NamedTuple):
         return self.predicate in _COURTESIES or (self.predicate in _TRIVIAL and not self.object and not self.modifier)
 
     def restates(self, other: "Event") -> bool:
-        """Whether the two tell of one thing, affirmed or denied, as "can't drink" and "drink beer" do."""
+        """Whether both describe the same event, affirmed or denied, as "can't drink" and "drink beer" do."""
         same_object = not self.object or not other.object or _head(self.object) == _head(other.object)
         return _core(self.predicate) == _core(other.predicate) and same_object
 
@@ -70,5 +70,5 @@ def _head(phrase: str) -> str:
 
 
 def _core(predicate: str) -> str:
-    """A particle changes a verb ("give up") but only colours a state ("be stressed out")."""
+    """A particle changes a verb's meaning ("give up"), so it stays. That of a state ("be stressed out") is dropped."""
     return predicate.split()[1] if predicate.startswith("be ") else predicate

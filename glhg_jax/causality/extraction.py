@@ -12,10 +12,10 @@ if TYPE_CHECKING:
 
 _CLAUSES = {"ROOT", "conj", "advcl", "ccomp", "xcomp", "relcl", "acl", "pcomp", "csubj", "parataxis"}
 _LINKING = {"be", "feel", "get", "become", "seem", "sound", "look", "stay"}
-# These hand the event to their complement: "try to sleep" is about sleeping, "stop smoking" about not smoking.
+# Catenative verbs, whose complement is the event: "try to sleep" is sleeping, and "stop smoking" is not smoking.
 _REVERSING = {"stop", "quit", "avoid", "fail", "refuse", "unable"}
-_HANDING_ON = _REVERSING | {"want", "need", "try", "have", "go", "get", "start", "begin", "keep", "continue", "decide"}
-_HANDING_ON |= {"like", "seem", "plan", "hope", "manage", "ought", "able", "consider"}
+_CATENATIVE = _REVERSING | {"want", "need", "try", "have", "go", "get", "start", "begin", "keep", "continue", "decide"}
+_CATENATIVE |= {"like", "seem", "plan", "hope", "manage", "ought", "able", "consider"}
 _NEGATIONS = {"not", "never", "no", "nothing", "nobody", "hardly", "barely", "neither"}
 _PARTICLES = {"up", "down", "out", "off", "back", "away"}
 _EMPTY_ADVERBS = {"lately", "recently", "actually", "maybe", "probably", "definitely", "pretty", "totally", "right"}
@@ -83,11 +83,11 @@ def _modifier(verb: Token) -> str:
 def _complement(verb: Token) -> Token | None:
     state = _state(verb)
     core = verb if state is None else state
-    return next(iter(children(core, "xcomp")), None) if _lemma(core) in _HANDING_ON else None
+    return next(iter(children(core, "xcomp")), None) if _lemma(core) in _CATENATIVE else None
 
 
 def _governor(verb: Token) -> Token | None:
-    """The verb that handed the event to this one."""
+    """The catenative verb whose complement this is, if any."""
     above = verb.head.head if verb.head.dep_ == "acomp" else verb.head
     complement = _complement(above)
     return above if complement is not None and complement.i == verb.i else None
@@ -141,7 +141,7 @@ def is_clause(token: Token) -> bool:
 
 
 def mentions(tokens: Iterable[Token]) -> list[Mention]:
-    """The events of a text that say something, in order."""
+    """A text's non-trivial events, in order."""
     found = []
     for verb in tokens:
         if is_clause(verb) and _complement(verb) is None and not (event := event_at(verb)).trivial:

@@ -79,19 +79,19 @@ class Language:
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """Tells one set of word vectors from another. An RFTM is only valid on the set that it was trained on."""
+        """A hash of the word vectors. An RFTM is only valid on the set that it was trained on."""
         return hashlib.sha256(self._vectors.data.tobytes()).hexdigest()[:16]
 
     @functools.cached_property
-    def _centre(self) -> Float[np.ndarray, " pretrained"]:
+    def _mean(self) -> Float[np.ndarray, " pretrained"]:
         return _unit(self._vectors.data).mean(axis=0)
 
     def standardise(self, vectors: Float[np.ndarray, "words pretrained"]) -> Float[np.ndarray, "words pretrained"]:
-        """Unit length, less the direction that all words share. Zeros stay zeros."""
-        return _unit(_unit(vectors) - self._centre) * vectors.any(axis=-1, keepdims=True)
+        """Mean-centred, with unit length. Zero vectors stay zero."""
+        return _unit(_unit(vectors) - self._mean) * vectors.any(axis=-1, keepdims=True)
 
     def principal_axes(self) -> Float[np.ndarray, "pretrained axes"]:
-        """The directions in which standardised words differ, the largest first."""
+        """The principal components of the standardised word vectors, the largest first."""
         vectors = self.standardise(self._vectors.data)
         return np.linalg.eigh(vectors.T @ vectors).eigenvectors[:, ::-1]
 
@@ -127,7 +127,7 @@ class Language:
         return {phrase: event for phrase, event in found.items() if event and event.predicate and not event.trivial}
 
     def triple_events(self, triples: Sequence[tuple[str, str, str]]) -> list[Event]:
-        """Events from (subject, verb, object). The roles are given, so the words need only their dictionary forms."""
+        """Events from (subject, verb, object). The roles are given, so the words need only lemmatising."""
         events = []
         for triple, parsed in zip(triples, self.parse([" ".join(triple) for triple in triples]), strict=True):
             starts = list(accumulate((len(part) + 1 for part in triple), initial=0))

@@ -16,6 +16,7 @@ HISTORY_EVENTS = 8
 NEUTRAL_LIFT = 2.0  # The paper's lift without a match: its logarithm is 1, which leaves a score as it is.
 _REPLY_BLOCK = 32
 _PAIR_BLOCK = 2048
+_MAX_GENERALISATIONS = 8  # With or without each of the subject, the object's qualifier and the modifier.
 
 
 class Events(NamedTuple):
@@ -66,7 +67,7 @@ def _cosines(stored: _Points, queries: _Points) -> Float[Array, "stored queries"
 
 
 class ExactMatcher:
-    """The paper's match without embeddings. A stored event also matches a more detailed telling of itself."""
+    """The paper's match without embeddings. A stored event also matches a more detailed form of itself."""
 
     def __init__(self, table: CausalTable) -> None:
         self._ids = {event: index for index, event in enumerate(table.events)}
@@ -76,20 +77,22 @@ class ExactMatcher:
         self._keys = keys[self._order]
 
     def _key(self, cause: Int[np.ndarray, "..."], effect: Int[np.ndarray, "..."]) -> Int[np.ndarray, "..."]:
+        """One integer per pair, for binary search. The extra id is the padding of `_forms`."""
         return cause.astype(np.int64) * (len(self._ids) + 1) + effect
 
     def _forms(self, events: Events) -> Int[np.ndarray, "events forms"]:
-        """The stored events that each one implies, filled up with an id that no pair has."""
-        forms = np.full((len(events.events), 8), len(self._ids))
+        """The stored events that each one implies, padded with an id that no pair has."""
+        forms = np.full((len(events.events), _MAX_GENERALISATIONS), len(self._ids))
         for row, event in zip(forms, events.events, strict=True):
             ids = [self._ids[form] for form in event.generalisations() if form in self._ids]
             row[: len(ids)] = ids
         return forms
 
     def __call__(self, history: Events, replies: Events) -> Matches:
+        # These broadcast to (history event, reply event, form of the first, form of the second).
         said, replied = self._forms(history)[:, None, :, None], self._forms(replies)[None, :, None, :]
         keys = np.stack([self._key(said, replied), self._key(replied, said)])
-        keys = keys.reshape(*keys.shape[:3], -1)
+        keys = keys.reshape(*keys.shape[:3], -1)  # (direction, history event, reply event, pair of forms)
         places = np.searchsorted(self._keys, keys).clip(max=len(self._keys) - 1)
         pairs = np.where(self._keys[places] == keys, self._order[places], -1)
         best = np.where(pairs >= 0, self._lift[pairs], 0).argmax(axis=-1, keepdims=True)
@@ -114,8 +117,8 @@ def _closest_pairs(
     threshold: float,
 ) -> tuple[Float[Array, "history replies"], Int[Array, "history replies"]]:
     """The best mean cosine over pairs whose first end is close to a history event and whose second is to a reply's."""
-    near = to_history[ends[:, 0]].T[:, None, :]
-    far = _cosines(_Points(stored.vectors[ends[:, 1]], stored.negated[ends[:, 1]]), replies).T
+    near = to_history[ends[:, 0]].T[:, None, :]  # (history, 1, pairs)
+    far = _cosines(_Points(stored.vectors[ends[:, 1]], stored.negated[ends[:, 1]]), replies).T  # (replies, pairs)
     means = jnp.where((near >= threshold) & (far >= threshold), (near + far) / 2, 0)
     return means.max(axis=-1), means.argmax(axis=-1)
 
@@ -136,7 +139,7 @@ class EmbeddingMatcher:
             # Few pairs have an end close to the history, and only those need comparing with the replies.
             reachable = np.flatnonzero(np.asarray(close)[near])
             for start in range(0, len(reachable), _PAIR_BLOCK):
-                pairs = np.resize(reachable[start : start + _PAIR_BLOCK], _PAIR_BLOCK)  # Repeats change no maximum.
+                pairs = np.resize(reachable[start : start + _PAIR_BLOCK], _PAIR_BLOCK)  # Pads by repeating pairs.
                 ends = np.stack([near[pairs], far[pairs]], axis=-1)
                 found = [
                     _closest_pairs(self._stored, to_history, ends, block, self._threshold) for block in reply_blocks
@@ -160,7 +163,10 @@ def _kernel(stored: _Points, queries: _Points, bandwidth: float) -> Float[Array,
 
 @jax.jit
 def _spread(stored: _Points, pairs: _Pairs, history: _Points, bandwidth: float) -> Float[Array, "2 history+1 stored"]:
-    """Carries each history event's kernel weights along the pairs, forwards and backwards. The shares ride last."""
+    """Propagates each history event's kernel weights along the pairs: from cause to effect, then the other way.
+
+    `pairs.shares` is appended as one more row, so that a single product in `_smoothed_lift` serves both.
+    """
     weights = _kernel(stored, history, bandwidth)
     carried = [
         jax.ops.segment_sum(weights[near] * pairs.seen[:, None], far, len(weights)).T
@@ -175,7 +181,9 @@ def _smoothed_lift(
     stored: _Points, spread: Float[Array, "2 history+1 stored"], replies: _Points, bandwidth: float, prior: float
 ) -> Float[Array, "2 history replies"]:
     sums = jnp.matmul(spread, _kernel(stored, replies, bandwidth), precision="highest")
-    observed, expected = sums[:, :-1], spread.sum(axis=-1)[:, :-1, None] * sums[:, -1:]
+    observed, reply_share = sums[:, :-1], sums[:, -1:]  # The last row comes from `_Pairs.shares`.
+    history_count = spread.sum(axis=-1)[:, :-1, None]
+    expected = history_count * reply_share
     return (observed + prior) / (expected + prior)
 
 

@@ -27,7 +27,7 @@ def _connectives(verb: Token) -> set[str]:
 
 
 def _linked_clauses(clause: Token) -> Iterator[tuple[Token, Token]]:
-    """The parser hangs either half of "A, so B" from the other."""
+    """Yields (cause, effect). In "A, so B", the parser may make either clause the head of the other."""
     main = clause.head.head if clause.head.dep_ == "acomp" else clause.head
     if clause.dep_ not in ("advcl", "conj", "ccomp") or not is_clause(main):
         return

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 PREDICATE, SUBJECT, OBJECT, MODIFIER = range(4)
-WORDS_A_SLOT = 2
+WORDS_PER_SLOT = 2
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,11 @@ def unit(vectors: Float[Array, "... width"]) -> Float[Array, "... width"]:
     return vectors * jax.lax.rsqrt(jnp.sum(vectors**2, axis=-1, keepdims=True) + 1e-8)
 
 
-def _near_identity(_: Array, shape: tuple[int, int, int]) -> Float[Array, "slots width width"]:
-    """A matrix for each of the last slots. Few stored events have a subject, so it starts with little say."""
-    return jnp.array([1.0, 0.3, 1.0, 1.0])[-shape[0] :, None, None] * jnp.eye(shape[1])
+def _near_identity(_key: Array, shape: tuple[int, int, int]) -> Float[Array, "slots width width"]:
+    """A scaled identity for each of the last slots. Few stored events have a subject, so its scale starts small."""
+    slots, width, _ = shape
+    scales = jnp.array([1.0, 0.3, 1.0, 1.0])  # Predicate, subject, object, modifier.
+    return scales[-slots:, None, None] * jnp.eye(width)
 
 
 class RFTM(nn.Module):

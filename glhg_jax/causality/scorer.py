@@ -31,7 +31,7 @@ class CausalScorer:
         self._table, self._matcher, self._encode, self._min_lift = table, matcher, encode, min_lift
 
     def matches(self, history: Sequence[Mention], replies: Sequence[Mention]) -> tuple[list[Event], Matches]:
-        """The history's events that count, and their lift with each of the replies'. Barred matches are neutral."""
+        """The history's events that count, and their lift with each of the replies'. Disallowed matches are neutral."""
         said, replied = _newest_events(history), [reply.event for reply in replies]
         if not said or not replied:
             return said, Matches.none(len(said), len(replied))
@@ -59,8 +59,8 @@ class CausalScorer:
     ) -> Link | None:
         if lift.max(initial=0) <= self._min_lift:
             return None
-        best = direction, row = divmod(int(lift.argmax()), len(said))
+        direction, row = divmod(int(lift.argmax()), len(said))
         cause, effect = (reply, said[row]) if direction else (said[row], reply)
-        table = self._table
-        stored = [str(table.events[side[pair[best]]]) for side in (table.cause, table.effect) if pair[best] >= 0]
-        return Link(str(cause), str(effect), "reply" if direction else "history", float(lift[best]), *stored)
+        table, matched = self._table, pair[direction, row]
+        stored = [str(table.events[side[matched]]) for side in (table.cause, table.effect)] if matched >= 0 else []
+        return Link(str(cause), str(effect), "reply" if direction else "history", float(lift[direction, row]), *stored)

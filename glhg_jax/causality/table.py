@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 
 from glhg_jax.causality.events import Event
 
-# A short table lists a few links out of many possible ones. Taken as the whole world, its only pair would have lift 1.
+# A short table lists a few links out of many possible ones. Without this floor, a table of one pair would give lift 1.
 MIN_TOTAL = 1000
 
 

@@ -41,20 +41,20 @@ class TrainingConfig:
 def contrastive_loss(
     causes: Float[Array, "batch width"], effects: Float[Array, "batch width"], temperature: float
 ) -> Float[Array, ""]:
-    """Weber's hinge sets one random event against the true one; this sets the whole batch against it, both ways."""
+    """Symmetric InfoNCE with in-batch negatives, in place of Weber's hinge loss with one random negative."""
     logits = causes @ effects.T / temperature
     return jnp.mean(jax.nn.logsumexp(logits, axis=0) + jax.nn.logsumexp(logits, axis=1) - 2 * jnp.diag(logits)) / 2
 
 
 def with_random_subjects(inputs: EventInputs) -> EventInputs:
-    """Lends each event that has an object but no subject the object of its neighbour in the shuffled batch.
+    """An event with an object but no subject takes as its subject the object of its neighbour in the shuffled batch.
 
     Knowledge bases say "PersonX loses a job" where a dialogue says "my brother lost his job". Trained on the first
     alone, the model would take any two events with one subject for similar.
     """
-    anyone = (inputs.has_object & ~inputs.words[:, SUBJECT].any(axis=-1))[:, None]
+    needs_subject = (inputs.has_object & ~inputs.words[:, SUBJECT].any(axis=-1))[:, None]
     words, pretrained = (
-        slots.at[:, SUBJECT].set(jnp.where(anyone, jnp.roll(slots[:, OBJECT], 1, axis=0), slots[:, SUBJECT]))
+        slots.at[:, SUBJECT].set(jnp.where(needs_subject, jnp.roll(slots[:, OBJECT], 1, axis=0), slots[:, SUBJECT]))
         for slots in (inputs.words, inputs.pretrained)
     )
     return inputs._replace(words=words, pretrained=pretrained)
@@ -64,7 +64,8 @@ def _batches(table: CausalTable, config: TrainingConfig) -> Iterator[Int[np.ndar
     """A batch's causes, then its effects."""
     random, size = np.random.default_rng(config.seed), min(config.batch_size, len(table))
     for _ in range(config.epochs):
-        for pairs in random.permutation(len(table))[: len(table) // size * size].reshape(-1, size):
+        in_full_batches = len(table) // size * size
+        for pairs in random.permutation(len(table))[:in_full_batches].reshape(-1, size):
             yield np.concatenate([table.cause[pairs], table.effect[pairs]])
 
 
@@ -103,5 +104,5 @@ def train_encoder(table: CausalTable, language: Language, config: TrainingConfig
         params, state, loss = step(params, state, words, rows)
         losses.append(float(loss))
     require(math.isfinite(losses[-1]), "the RFTM's training diverged; lower the learning rate")
-    log.info("trained the RFTM for %d steps: loss %.2f at first, %.2f at last", len(losses), losses[0], losses[-1])
+    log.info("trained the RFTM for %d steps: the loss went from %.2f to %.2f", len(losses), losses[0], losses[-1])
     return EventEncoder(model.config, params, vocabulary, language.fingerprint)

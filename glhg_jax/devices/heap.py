@@ -13,20 +13,23 @@ _ACCELERATOR_PLUGINS = ("jax_plugins", "libtpu")
 
 
 @cache
-def _holds_workspace() -> bool:
+def _workspace_is_on_heap() -> bool:
     return platform.libc_ver()[0] == "glibc" and not any(map(importlib.util.find_spec, _ACCELERATOR_PLUGINS))
 
 
 def keep_freed_memory() -> None:
-    """Has large blocks reused. Otherwise every call faults its workspace in afresh."""
-    if _holds_workspace():
+    """Makes malloc reuse large blocks. Otherwise every call page-faults its whole workspace in again."""
+    if _workspace_is_on_heap():
         for option, value in ((_M_ARENA_MAX, 1), (_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, -1)):
             ctypes.CDLL(None).mallopt(option, value)
-        # Calls from a thread of their own now and then miss the last call's block, and the heap grows by another.
+        # With asynchronous dispatch a call sometimes fails to reuse the last call's block, so the heap grows.
         jax.config.update("jax_cpu_enable_async_dispatch", False)
 
 
 def release_freed_memory() -> None:
-    """For after other work, which splits the free block: the next call takes a new one, and both would be resident."""
-    if _holds_workspace():
+    """Returns free memory to the system. Call it after other work has fragmented the freed workspace.
+
+    The next computation then allocates a new workspace, and both would otherwise stay resident.
+    """
+    if _workspace_is_on_heap():
         ctypes.CDLL(None).malloc_trim(0)

@@ -1,4 +1,4 @@
-"""The number types that the model computes in, on the hardware at hand."""
+"""The dtypes that the model computes in, on the hardware at hand."""
 
 from functools import cache
 from pathlib import Path
@@ -18,13 +18,13 @@ def on_cpu() -> bool:
 
 @cache
 def cpu_multiplies_bfloat16() -> bool:
-    """Known on Linux alone. Other CPUs emulate bfloat16, which is slower than float32."""
+    """Detects AVX-512 BF16, on Linux only. Other CPUs emulate bfloat16, which is slower than float32."""
     features = Path("/proc/cpuinfo")
     return features.exists() and b"avx512_bf16" in features.read_bytes()
 
 
 def product_type(precision: str, width: int) -> np.dtype:
-    """What `mesh.precision` means for a model of this width."""
+    """The dtype of matrix products under `mesh.precision`, for a model of this width."""
     if precision == "auto":
         faster = not on_cpu() or (width >= _NARROWEST_FOR_BFLOAT16 and cpu_multiplies_bfloat16())
         precision = "bfloat16" if faster else "float32"
@@ -32,5 +32,5 @@ def product_type(precision: str, width: int) -> np.dtype:
 
 
 def activation_type(dtype: DTypeLike) -> DTypeLike:
-    """What lies between products in `dtype`. A CPU has bfloat16 instructions for nothing but products."""
+    """The activations' dtype when matrix products use `dtype`. A CPU has bfloat16 instructions only for products."""
     return jnp.float32 if on_cpu() else dtype

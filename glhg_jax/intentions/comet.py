@@ -37,7 +37,7 @@ _INFERENCE = {
     "decode.max_length": 12,
 }
 _UTTERANCES_PER_SAVE = 2048
-# Model-written, and so unlike each other that any working model tells them apart.
+# Model-written events that test a checkpoint. They differ so much that any working model tells them apart.
 PROBES = {
     "PersonX makes a sandwich": "to eat",
     "PersonX goes to bed early": "to get some sleep",
@@ -59,7 +59,7 @@ def _examples(manifest: Manifest, dialogues: Sequence[Dialogue]) -> Batch:
 
 
 def _with_likeliest_prefix(predictor: Predictor) -> Predictor:
-    """Fine-tuning scripts differ in what they put before an answer, and a checkpoint's config seldom says."""
+    """Fine-tuning scripts differ in their decoder prefix, and a checkpoint's config seldom records it."""
     manifest, shape = predictor.manifest, predictor.manifest.architecture
     examples = _examples(manifest, [as_dialogue(*probe) for probe in PROBES.items()])
     prefixes = dict.fromkeys([shape.prefix, shape.prefix[:1], shape.prefix[-1:]])
@@ -68,7 +68,7 @@ def _with_likeliest_prefix(predictor: Predictor) -> Predictor:
 
 
 def _open(name: str) -> Predictor:
-    # Each host answers for itself, since hosts' caches, and so their questions, may differ.
+    # Each host runs the model alone: hosts' caches may differ, and so may the prompts that are left to run.
     mesh = make_mesh(devices=jax.local_devices())
     if is_saved_model(name):
         saved = read_saved_manifest(name, {})

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 class IntentionSource:
-    """`known` holds what a run was trained with. With `cache`, the model's answers are kept on disk."""
+    """`known` holds the intentions that a run was trained with. With `cache`, the model's answers are kept on disk."""
 
     def __init__(self, config: Config, known: Table | None = None, *, cache: bool) -> None:
         self._config, self._enabled, self._cache = config.intentions, config.model.use_intention, cache
@@ -32,7 +32,7 @@ class IntentionSource:
         try:
             return Comet.load(self._config.model, self._config.rewrite)
         except UserError as error:
-            raise UserError(f"the intention model cannot be used: {error}. {_WAYS_ON}") from error
+            raise UserError(f"the intention model cannot be used: {error}. {_REMEDIES}") from error
 
     def __call__(self, contexts: Sequence[Context]) -> list[str]:
         """One for each context: "" where the seeker has not spoken, or intentions are off."""
@@ -50,14 +50,14 @@ class IntentionSource:
             return self.model.annotate(list(missing.values()), cache=self._cache)
         gap = f"{len(missing):,} of {wanted:,} seeker utterances are in no intention table"
         if self._config.missing == "error":
-            raise UserError(f"{gap}, and no intention model is set. {_WAYS_ON}")
+            raise UserError(f"{gap}, and no intention model is set. {_REMEDIES}")
         if not self._warned:
             log.warning("%s, and go without an intention (intentions.missing=skip)", gap)
         self._warned = True
         return {}
 
 
-_WAYS_ON = (
+_REMEDIES = (
     "Pass --config.intentions.model=DIR (a COMET-BART checkpoint, or what `python -m glhg_jax.intentions train` makes),"
     " or go on without: --config.intentions.model= --config.intentions.missing=skip"
 )

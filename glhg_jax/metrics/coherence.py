@@ -19,6 +19,7 @@ def _unpunctuated(text: str) -> list[str]:
 
 
 def _presence(rows: Sequence[Iterable[int]], columns: int) -> sparse.csr_array:
+    """A binary matrix with a one at each row's word ids."""
     ids = [np.unique(np.fromiter(row, np.int64)) for row in rows]
     starts = np.cumsum([0, *map(len, ids)])
     return sparse.csr_array((np.ones(starts[-1]), np.concatenate(ids), starts), (len(rows), columns))

@@ -60,13 +60,13 @@ def read_generations(path: PathLike) -> list[Generation]:
 
 
 def likelihood_counts(generation: Generation) -> tuple[float, float]:
-    """The total negative log-likelihood and the tokens, both zero where the output has none."""
+    """The total negative log-likelihood and the token count, both zero where the output has none."""
     tokens = 0.0 if generation.loss is None else generation.tokens or 0.0
     return (generation.loss or 0.0) * tokens, tokens
 
 
 def perplexity(nll: float, tokens: float) -> float | None:
-    return math.exp(min(nll / tokens, 700)) if tokens else None
+    return math.exp(min(nll / tokens, 700)) if tokens else None  # The cap keeps exp() from overflowing.
 
 
 def generation_metrics(generations: Sequence[Generation]) -> dict[str, float | None]:

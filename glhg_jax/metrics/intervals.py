@@ -62,16 +62,16 @@ def dialogue_scores(generations: Sequence[Generation]) -> dict[str, dict[str, fl
     numbers = {name: number for number, name in enumerate(dict.fromkeys(g.dialogue for g in generations))}
     dialogues = np.array([numbers[generation.dialogue] for generation in generations])
     totals = _dialogue_totals(generations, [words(generation.reply) for generation in generations], dialogues)
+    # A tally ends with a 1, so a row's last total counts its examples.
     return {name: {"examples": int(row[-1])} | _defined(row) for name, row in zip(numbers, totals, strict=True)}
 
 
 def _resample(system: System, dialogues: np.ndarray, resamples: int) -> Draws:
-    """The seed is fixed, so every system meets the same draws."""
+    """The seed is fixed, so every system is scored on the same resamples."""
     replies, random = [words(generation.reply) for generation in system.generations], np.random.default_rng(0)
     totals, count = _dialogue_totals(system.generations, replies, dialogues), dialogues.max() + 1
-    draws = [
-        _metrics(np.bincount(random.integers(count, size=count), minlength=count) @ totals) for _ in range(resamples)
-    ]
+    times_drawn = (np.bincount(random.integers(count, size=count), minlength=count) for _ in range(resamples))
+    draws = [_metrics(times @ totals) for times in times_drawn]
     scores = _defined(totals.sum(0))
     # Distinct counts a repeated dialogue's n-grams once, so resampling would only push it down.
     diversity = {name: (value, None) for name, value in diversity_metrics(replies).items() if "textbook" not in name}
@@ -93,7 +93,7 @@ def compare(systems: Sequence[System], resamples: int = 2000) -> list[dict[str, 
 
 
 def compare_groups(groups: Sequence[Sequence[System]], resamples: int = 2000) -> list[dict[str, Estimate]]:
-    """A group is one model's runs with several seeds, which are resampled too, and apart from other groups'."""
+    """A group is one model's runs with several seeds, which are resampled too, independently per group."""
     dialogues, random = dialogue_numbers([system for group in groups for system in group]), np.random.default_rng(1)
     results = [
         _over_runs([_resample(system, dialogues, resamples) for system in group], random, resamples) for group in groups
@@ -110,5 +110,5 @@ def compare_groups(groups: Sequence[Sequence[System]], resamples: int = 2000) ->
     token_counts = [[generation.tokens for generation in group[0].generations] for group in groups]
     for estimate_of, tokens in zip(estimates, token_counts, strict=True):
         if "ppl" in estimate_of and tokens != token_counts[0]:  # Another vocabulary: the perplexities do not compare.
-            estimate_of["ppl"] = Estimate(*estimate_of["ppl"][:2])
+            estimate_of["ppl"] = estimate_of["ppl"]._replace(difference=None, difference_interval=None)
     return estimates

@@ -33,8 +33,9 @@ def _scores(systems: Sequence[System], estimates: Estimates) -> Table:
     for name in dict.fromkeys(name for estimate in sorted(estimates, key=len, reverse=True) for name in estimate):
         row = [name]
         for index, found in enumerate(estimate.get(name) for estimate in estimates):
-            cells = [with_interval(*found[:2]), with_interval(*found[2:], "+")] if found else ["", ""]
-            row += cells if index else cells[:1]
+            score = with_interval(found.value, found.interval) if found else ""
+            difference = with_interval(found.difference, found.difference_interval, "+") if found else ""
+            row += [score, difference] if index else [score]
         table.append(row)
     return table
 
@@ -43,7 +44,7 @@ def _caption(systems: Sequence[System]) -> str:
     return (
         f"{len(systems[0].generations):,} examples in {dialogue_numbers(systems).max() + 1:,} dialogues. Brackets are "
         f"95% bootstrap intervals over dialogues; differences are paired, from {systems[0].name}. They leave out the "
-        "variance between training runs. Perplexities of different vocabularies have no difference."
+        "variance between training runs. Perplexities of different vocabularies are not compared."
     )
 
 
@@ -61,7 +62,7 @@ def _table(rows: Table) -> str:
 
 
 def _curve(system: System, name: str) -> list[tuple[float, float]]:
-    """At most about 100 points, each the mean of its neighbours."""
+    """At most about 100 points, each the mean of consecutive logged values."""
     points = [(row["step"], row[name]) for row in system.curves if name in row]
     size = max(1, math.ceil(len(points) / 100))
     groups = [points[start : start + size] for start in range(0, len(points), size)]

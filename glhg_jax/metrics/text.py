@@ -28,27 +28,30 @@ def ngrams(sequence: Words, order: int) -> list[tuple[str, ...]]:
 
 
 def tally(reply: Words, reference: Words) -> list[float]:
-    """An example's counts, whose sum over any examples gives their `overlap_metrics`."""
+    """An example's sufficient statistics: summed over any examples, they give those examples' `overlap_metrics`.
+
+    In order: matched 1- to 4-grams, the reply's 1- to 4-grams, the two lengths, ROUGE-L, and 1 to count the example.
+    """
     grams = [(Counter(ngrams(reply, order)), Counter(ngrams(reference, order))) for order in range(1, 5)]
     matched = [(ours & theirs).total() for ours, theirs in grams]
-    offered = [max(1, ours.total()) for ours, _ in grams]
-    return [*matched, *offered, len(reply), len(reference), rouge_l(reply, reference), 1]
+    proposed = [max(1, ours.total()) for ours, _ in grams]
+    return [*matched, *proposed, len(reply), len(reference), rouge_l(reply, reference), 1]
 
 
 def overlap_metrics(counts: Sequence[float]) -> dict[str, float]:
-    """Corpus-level BLEU as NLTK's with smoothing 3, where the k-th order with no match gets 1 / 2^k of one."""
-    matched, offered, (length, reference_length, rouge, examples) = counts[:4], counts[4:8], counts[8:]
+    """Corpus-level BLEU as NLTK's with smoothing 3, where the k-th order with no match counts 1 / 2^k matches."""
+    matched, proposed, (length, reference_length, rouge, examples) = counts[:4], counts[4:8], counts[8:]
     brevity = math.exp(min(0.0, 1 - reference_length / length)) if matched[0] else 0.0
     scores, log_precision, unmatched = {}, 0.0, 0
     for order in range(1, 5):
         unmatched += not matched[order - 1]
-        log_precision += math.log((matched[order - 1] or 0.5**unmatched) / offered[order - 1])
+        log_precision += math.log((matched[order - 1] or 0.5**unmatched) / proposed[order - 1])
         scores[f"bleu_{order}"] = 100 * brevity * math.exp(log_precision / order)
     return scores | {"rouge_l": 100 * rouge / examples, "length": length / examples}
 
 
 def longest_common_subsequence(first: Words, second: Words) -> int:
-    """Bit-parallel: bit i of `row` is clear where the usual table's row steps up at word i of `first`."""
+    """Bit-parallel: bit i of `row` is clear where the dynamic program's row increases at word i of `first`."""
     places: dict[str, int] = {}
     for index, word in enumerate(first):
         places[word] = places.get(word, 0) | 1 << index
@@ -71,7 +74,7 @@ def rouge_l(reply: Words, reference: Words, beta: float = ROUGE_BETA) -> float:
 
 
 def distinct(replies: Sequence[Words], order: int, *, skip_last: bool) -> float:
-    """The share of n-grams that differ. The published scorer leaves out each reply's last one."""
+    """The share of n-grams that are distinct. The published scorer leaves out each reply's last one."""
     grams = [gram for reply in replies for gram in ngrams(reply[: len(reply) - skip_last], order)]
     return len(set(grams)) / len(grams) if grams else 0.0
 
@@ -82,7 +85,7 @@ def diversity_metrics(replies: Sequence[Words]) -> dict[str, float]:
 
 
 def text_metrics(reply_texts: Sequence[str], reference_texts: Sequence[str]) -> dict[str, float]:
-    """Every score is multiplied by 100, but for `length`, the mean number of words in a reply."""
+    """Every score is multiplied by 100, except `length`, the mean number of words in a reply."""
     replies, references = [words(text) for text in reply_texts], [words(text) for text in reference_texts]
     counts = [sum(column) for column in zip(*map(tally, replies, references), strict=True)]
     return overlap_metrics(counts) | diversity_metrics(replies)

@@ -14,7 +14,7 @@ from glhg_jax.metrics.text import words
 from glhg_jax.selection.selector import MAX_CANDIDATES, Selection, Selector
 
 MAX_CHARACTERS = 2000
-# A list without log-probabilities is scored by rank, in nats a token that are typical of a beam search.
+# A list without log-probabilities is scored by rank, in nats per token that are typical of a beam search.
 _FIRST_RANK, _NEXT_RANK = -1.0, -0.05
 
 
@@ -69,7 +69,8 @@ def _dialogue(record: dict[str, Any], where: str) -> Dialogue:
     turns = []
     for index, ((place, entry), listed) in enumerate(zip(history, speakers, strict=True)):
         speaker = str(entry.get("speaker") or entry.get("role") or listed).strip().lower()
-        seeker = speaker in SEEKERS if speaker in SEEKERS + SUPPORTERS else (len(history) - index) % 2 == 1
+        later_turns = len(history) - 1 - index
+        seeker = speaker in SEEKERS if speaker in SEEKERS + SUPPORTERS else later_turns % 2 == 0
         turns.append(Turn(files.text_field(entry, place, "text", "content"), seeker, extras=entry))
     return Dialogue(tuple(turns), files.text_field(record, where, "situation", required=False), extras=record)
 

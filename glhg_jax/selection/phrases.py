@@ -14,7 +14,7 @@ from glhg_jax.metrics.text import ngrams
 ECHO_TURNS = 6  # About what fits in the model's history.
 _FORMAT, _VERSION = "glhg stock phrases", 1
 _STOCK_WORDS, _ECHO_WORDS = 2, 4
-# A stock phrase is in one dialogue of 200, and in at least 3, so that no one conversation's words are stored.
+# A stock phrase is in one dialogue in 200, and in at least 3, so that no one conversation's words are stored.
 _ONE_IN, _FEWEST = 200, 3
 _WORD = re.compile(r"\w+(?:'\w+)*")
 
@@ -25,7 +25,7 @@ def _phrases(text: str, length: int) -> list[str]:
 
 
 def stock_phrases(dialogues: Sequence[Dialogue]) -> frozenset[str]:
-    """The word pairs that supporters use across dialogues."""
+    """The bigrams that supporters use across dialogues."""
     counts: Counter[str] = Counter()
     for dialogue in dialogues:
         counts.update({pair for t in dialogue.turns if not t.seeker for pair in _phrases(t.text, _STOCK_WORDS)})
@@ -38,12 +38,12 @@ def _shares(replies: Iterable[str], length: int, known: AbstractSet[str], too_sh
 
 
 def stock_shares(replies: Iterable[str], stock: AbstractSet[str]) -> list[float]:
-    """The share of each reply's word pairs that are stock. A reply of one word says nothing specific either."""
+    """The share of each reply's bigrams that are stock. A one-word reply counts as all stock."""
     return _shares(replies, _STOCK_WORDS, stock, 1.0)
 
 
 def echo_shares(replies: Iterable[str], history: Sequence[str]) -> list[float]:
-    """The share of each reply's four-word runs that either speaker used in the newest turns."""
+    """The share of each reply's 4-grams that either speaker used in the newest turns."""
     said = {phrase for turn in history[-ECHO_TURNS:] for phrase in _phrases(turn, _ECHO_WORDS)}
     return _shares(replies, _ECHO_WORDS, said, 0.0)
 

@@ -15,7 +15,7 @@ _LOWEST = -1e9  # For an impossible or an empty reply: JSON cannot hold minus in
 
 
 def likelihood(candidates: Sequence[Candidate]) -> list[float]:
-    """Log-probability a token, but never above that of an earlier candidate.
+    """Log-probability per token, but never above that of an earlier candidate.
 
     A generator may order its list by a length penalty of its own. Without a link, that order must stand.
     """
@@ -30,7 +30,7 @@ def consensus(candidates: Sequence[Candidate], beta: float = 1) -> list[float]:
     gains: dict[str, list[float]] = {text: [] for text in counts}
     for first, second in combinations_with_replacement(counts, 2):
         common = longest_common_subsequence(tokens[first], tokens[second])
-        for reply, other in {first: second, second: first}.items():
+        for reply, other in {first: second, second: first}.items():  # Both orders, or one if the texts are the same.
             gains[reply].append(f_score(common, len(tokens[reply]), len(tokens[other]), beta) * counts[other])
     means = (math.fsum(gains[candidate.text]) / len(candidates) for candidate in candidates)
     return [math.log(mean) if mean else _LOWEST for mean in means]
@@ -39,9 +39,9 @@ def consensus(candidates: Sequence[Candidate], beta: float = 1) -> list[float]:
 def specific(
     candidates: Sequence[Candidate], history: Sequence[str], stock: AbstractSet[str], config: SelectionConfig
 ) -> list[float]:
-    """Consensus, less penalties for the two things that samples agree on most easily: stock phrases and parroting.
+    """Consensus, minus penalties for the two things that samples agree on most easily: stock phrases and parroting.
 
-    Recall counts for more than in plain consensus, whose replies are shorter than people's.
+    ROUGE-L's recall has more weight here than in plain consensus, whose replies are shorter than the references.
     """
     texts = [candidate.text for candidate in candidates]
     parts = consensus(candidates, ROUGE_BETA), stock_shares(texts, stock), echo_shares(texts, history)

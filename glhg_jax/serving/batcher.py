@@ -17,9 +17,9 @@ class _Request(NamedTuple):
 
 
 class Batcher:
-    """Whatever queues up during one batch makes the next, so a lone request never waits for company.
+    """Dynamic batching: requests that queue during one batch form the next, so none waits for a batch to fill.
 
-    `work(group, items)` returns one result an item. Only items of one group share a batch. A request whose
+    `work(group, items)` returns one result per item. Only items of one group share a batch. A request whose
     future is cancelled while it waits costs nothing.
     """
 
@@ -46,9 +46,8 @@ class Batcher:
     def _next_batch(self) -> list[_Request]:
         with self._changed:
             self._changed.wait_for(self._drop_cancelled)
-            batch = [request for request in self._waiting if request.group == self._waiting[0].group][
-                : self._batch_size
-            ]
+            oldest = self._waiting[0]
+            batch = [request for request in self._waiting if request.group == oldest.group][: self._batch_size]
             taken = {request.result for request in batch}
             self._waiting = [request for request in self._waiting if request.result not in taken]
         return [request for request in batch if request.result.set_running_or_notify_cancel()]

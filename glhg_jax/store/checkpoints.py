@@ -29,7 +29,7 @@ def checksum(tree: Any) -> jax.Array:
 
 
 def _steps(directory: epath.Path) -> list[int]:
-    """Finished checkpoints, oldest first. A local one gets its name when it is done, one in a bucket a marker."""
+    """Finished checkpoints, oldest first. When done, a local one is renamed, and one in a bucket gets a marker."""
     paths = [path for path in directory.iterdir() if path.name.isdigit()] if directory.exists() else []
     return sorted(int(path.name) for path in paths if not is_remote(path) or (path / _MARKER).exists())
 
@@ -64,7 +64,7 @@ def _load(directory: epath.Path, step: int, targets: dict[str, Any]) -> dict[str
     return None
 
 
-def _first_sound(directory: epath.Path, steps: Sequence[int], targets: dict[str, Any]) -> tuple[int, dict[str, Any]]:
+def _first_intact(directory: epath.Path, steps: Sequence[int], targets: dict[str, Any]) -> tuple[int, dict[str, Any]]:
     for step in steps:
         if loaded := _load(directory, step, targets):
             return step, loaded
@@ -89,7 +89,7 @@ def load_best(directory: epath.Path, target: Params) -> tuple[int, Params]:
 
     steps = on_leader(best_first)
     require(steps, f"{directory.parent} has no checkpoint yet")
-    step, loaded = _first_sound(directory, steps, {"params": target})
+    step, loaded = _first_intact(directory, steps, {"params": target})
     return step, loaded["params"]
 
 
@@ -103,9 +103,8 @@ class _Keep:
         steps = sorted(checkpoint.step for checkpoint in checkpoints)
         keep = set(steps[-2:])
         for among in (steps, steps[:-1]):
-            keep.update(
-                sorted((step for step in among if step in self.perplexities), key=self.perplexities.__getitem__)[:1]
-            )
+            if validated := [step for step in among if step in self.perplexities]:
+                keep.add(min(validated, key=self.perplexities.__getitem__))
         return [checkpoint.step in keep for checkpoint in checkpoints]
 
 
@@ -119,10 +118,10 @@ class Checkpoints:
         self._pending: tuple[int, Any] | None = None
 
     def restore(self, target: State) -> tuple[int, State]:
-        """The newest sound checkpoint. Damaged ones after it are set aside, to make way for their steps."""
-        step, loaded = _first_sound(self._directory, self.steps[::-1], target._asdict())
-        damaged, self.steps = [other for other in self.steps if other > step], [s for s in self.steps if s <= step]
-
+        """The newest intact checkpoint. Damaged ones after it are set aside, so that their steps can be saved again."""
+        step, loaded = _first_intact(self._directory, self.steps[::-1], target._asdict())
+        damaged = [other for other in self.steps if other > step]
+        self.steps = [other for other in self.steps if other <= step]
         on_leader(lambda: _set_aside(self._directory, damaged))
         self._keep.perplexities = dict(on_leader(lambda: list(_perplexities(self._directory, self.steps).items())))
         return step, State(**loaded)

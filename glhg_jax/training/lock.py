@@ -1,4 +1,4 @@
-"""One trainer a run directory. A killed trainer's claim lapses by itself."""
+"""One trainer per run directory. A killed trainer's claim lapses by itself."""
 
 import contextlib
 import threading
@@ -35,9 +35,9 @@ class LocalLock:
 
 
 class Lease:
-    """For a bucket, which has no locks: a file that its holder keeps changing.
+    """For a bucket, which has no locks: a file that its holder rewrites every `beat` seconds, as a heartbeat.
 
-    A newcomer watches it, and takes over if it stands still, so no clocks need to agree.
+    A new trainer watches it, and takes over if it is unchanged for six beats, so no clocks need to agree.
     """
 
     def __init__(self, directory: epath.Path, beat: float = 5.0) -> None:
@@ -50,7 +50,7 @@ class Lease:
         self._renew()
         time.sleep(beat / 2)  # Of two that start together, the later write wins.
         require(self._is_ours(), _in_use(directory))
-        self._thread = threading.Thread(target=self._keep, daemon=True)
+        self._thread = threading.Thread(target=self._heartbeat, daemon=True)
         self._thread.start()
 
     def _read(self) -> str:
@@ -65,7 +65,7 @@ class Lease:
     def _renew(self) -> None:
         self._path.write_text(f"{self._name} {uuid.uuid4().hex}")
 
-    def _keep(self) -> None:
+    def _heartbeat(self) -> None:
         while not self._lost and not self._released.wait(self._beat):
             with contextlib.suppress(OSError):  # A network fault: the next beat tries again.
                 self._lost = not self._is_ours()

@@ -31,7 +31,7 @@ def _event(row: Row) -> Event:
 
 
 class MetricsLog:
-    """Starts from the rows up to `step`. Local files grow by appending; a bucket's are uploaded whole, now and then."""
+    """Starts from the rows up to `step`. Local files grow by appending; a bucket's are uploaded whole, periodically."""
 
     def __init__(self, directory: epath.Path, step: int) -> None:
         self._paths = (directory / METRICS, directory / "tensorboard" / "events.out.tfevents.0.glhg")

@@ -95,7 +95,7 @@ class Loop:
     def _steps(
         self, state: State, done: int, requests: list[int]
     ) -> Iterator[tuple[int, State, dict[str, float], int]]:
-        """Each step, with its metrics if anything is due, and the number of a signal that all hosts have heard of.
+        """Each step, with its metrics if anything is due, and the number of a signal that all hosts have seen, or 0.
 
         The host reads a step's results only after it has queued the next, so the devices do not wait for it.
         """
@@ -103,7 +103,7 @@ class Loop:
         intervals = train.log_every, train.checkpoint_every, self.validate_every
 
         @cache
-        def flags(number: int) -> jax.Array:
+        def signal_per_device(number: int) -> jax.Array:
             mine = np.full(1, number, np.int32)
             return jax.make_array_from_callback((self.mesh.size,), row_sharding(self.mesh), lambda _: mine)
 
@@ -111,8 +111,9 @@ class Loop:
             batch = feed(self.examples, self.plan[step - 1].reshape(self.config.mesh.accumulate, -1), self.mesh)
             rate = learning_rate(train, step, len(self.plan))
             scalars = np.float32(rate), np.uint32(train.seed), np.uint32(step)
-            state, results = self.train_step(state, batch, *scalars, flags(max(requests, default=0)))
+            state, results = self.train_step(state, batch, *scalars, signal_per_device(max(requests, default=0)))
             unread.append((step, results))
+            # Reads the previous step's results, unless they were due and so are already read.
             stop = int(self._read(*unread.pop(0))["signal"]) if len(unread) > 1 else 0
             metrics: dict[str, float] = {}
             if stop or any(self._is_due(step, every) for every in intervals):

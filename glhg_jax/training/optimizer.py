@@ -1,4 +1,4 @@
-"""AdamW with clipping, and the learning-rate schedule."""
+"""AdamW with gradient clipping, and the learning-rate schedule."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from glhg_jax.model.generator import Params
 
 
 def learning_rate(config: TrainConfig, step: int, steps: int) -> float:
-    """The rate of update `step`, counted from 1: up in a line over the warm-up, then down in a line to zero."""
+    """The rate of update `step`, counted from 1: a linear warm-up, then a linear decay to zero."""
     if step <= config.warmup_steps:
         return config.learning_rate * step / config.warmup_steps
     return config.learning_rate * (steps - step + 1) / (steps - config.warmup_steps)

@@ -1,7 +1,7 @@
 """Dropout from a counter-based hash.
 
 Each mask bit follows from its example's seed and its own coordinates. So the masks are the same on any mesh and under
-any packing or accumulation, and they cost a few integer operations that fuse with their neighbours.
+any packing or gradient accumulation, and cost a few integer operations that XLA fuses with neighbouring ones.
 """
 
 import jax.numpy as jnp
@@ -20,12 +20,12 @@ def mix(seeds: ArrayLike, salt: ArrayLike) -> UInt32[Array, "..."]:
 
 
 def branch(seeds: Seeds, salt: ArrayLike) -> Seeds:
-    """Independent seeds for one use. None, which switches dropout off, stays None."""
+    """Independent seeds per `salt`, as `jax.random.fold_in` gives for keys. None (no dropout) stays None."""
     return None if seeds is None else mix(seeds, salt)
 
 
 def dropout(x: Float[Array, "..."], rate: float, seeds: Seeds) -> Float[Array, "..."]:
-    """`seeds` covers the leading axes of `x`."""
+    """`seeds` has the shape of the leading axes of `x`, and is hashed with the index along each further axis."""
     if seeds is None or not rate:
         return x
     for size in x.shape[seeds.ndim :]:

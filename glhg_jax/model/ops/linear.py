@@ -13,13 +13,13 @@ from jaxtyping import Array, Float
 from glhg_jax.devices.precision import activation_type, on_cpu
 
 initial_weights = nn.initializers.normal(0.02)
-_LANES = 16
+_LANES = 16  # float32 values per AVX-512 register.
 
 
 def _transposed(x: Float[Array, "... m n"]) -> Float[Array, "... n m"]:
-    """In a branch that is always taken, because XLA moves nothing across one.
+    """A transpose that XLA cannot fuse: it sits in an always-taken `cond` branch, and XLA moves nothing across one.
 
-    A transpose that it folds into a product loses the fast kernels, and one that it fuses with a copy is not tiled.
+    Folded into a product, a transpose loses the fast kernels. Fused with a copy, it is not tiled.
     """
     always = jax.lax.optimization_barrier(True)
     return jax.lax.cond(always, jnp.matrix_transpose, lambda x: jnp.zeros_like(x.mT), x)
@@ -27,7 +27,7 @@ def _transposed(x: Float[Array, "... m n"]) -> Float[Array, "... n m"]:
 
 def _multiply(a: Array, b: Array, dtype: DTypeLike) -> Array:
     """Only with a float32 result does a bfloat16 product reach the CPU's bfloat16 instructions."""
-    if dtype != jnp.float32 and a.size == a.shape[-1]:  # There is no bfloat16 kernel for one vector.
+    if dtype != jnp.float32 and a.size == a.shape[-1]:  # No bfloat16 kernel takes one row, so duplicate it.
         return _multiply(jnp.concatenate([a, a], -2), b, dtype)[..., :1, :]
     return jnp.matmul(a.astype(dtype), b.astype(dtype), preferred_element_type=jnp.float32)
 
@@ -51,7 +51,8 @@ def _weights_first(x: Float[Array, "... m"], weights: Float[Array, "n m"], dtype
     rows = x.reshape(-1, x.shape[-1])
     if len(rows) == 1 and dtype == jnp.float32:
         return (weights @ rows[0]).reshape(*x.shape[:-1], -1)
-    columns = _transposed(jnp.pad(rows, ((0, -len(rows) % _LANES), (0, 0))))
+    padding = -len(rows) % _LANES  # Up to a multiple of the SIMD width.
+    columns = _transposed(jnp.pad(rows, ((0, padding), (0, 0))))
     return _transposed(_multiply(weights, columns, dtype))[: len(rows)].reshape(*x.shape[:-1], -1)
 
 
@@ -71,7 +72,9 @@ def _product(a: Array, b: Array, dtype: DTypeLike, transpose: bool) -> Array:
 
 def _gradients(dtype: DTypeLike, transpose: bool, inputs: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
     a, b = inputs
-    left, right = (x.reshape(*b.shape[:-2], -1, x.shape[-1]) for x in ((gradient, a) if transpose else (a, gradient)))
+    # The gradient of b is left.T @ right, with every leading axis that b lacks flattened into the rows.
+    factors = (gradient, a) if transpose else (a, gradient)
+    left, right = (x.reshape(*b.shape[:-2], -1, x.shape[-1]) for x in factors)
     return _product(gradient, b, dtype, not transpose), _summed_over_rows(left, right, dtype)
 
 
@@ -83,7 +86,7 @@ def product(
 ) -> Float[Array, "... rows n"]:
     """a @ b, or with `transpose` a @ b.T, with both rounded to `dtype`. `b` is one matrix, or one for each of `a`'s.
 
-    The result is float32 if `wide`, and otherwise an activation.
+    The result is float32 if `wide`, and otherwise has the activations' dtype.
     """
     if not on_cpu():
         a, b = a.astype(dtype), b.astype(dtype)
@@ -95,7 +98,7 @@ def product(
 
 
 def for_few_rows(kernel: Float[Array, "... m n"]) -> Array:
-    """The layout to keep a kernel in, for products with few rows. Applied again, it gives the kernel back."""
+    """A weight matrix in the layout that is fastest for products with few rows. The function is its own inverse."""
     return kernel if on_cpu() and kernel.dtype == jnp.bfloat16 else kernel.mT
 
 

@@ -24,7 +24,7 @@ LayerCall = Callable[[Layer, Hidden, Seeds, Seeds], Hidden]
 
 
 class Stack(nn.Module):
-    """The encoder or the decoder. Its one norm follows the embeddings, or in a pre-norm model the last layer."""
+    """The encoder or the decoder. Its own layer norm follows the embeddings, or in a pre-norm model the last layer."""
 
     architecture: Architecture
     decoder: bool
@@ -39,6 +39,7 @@ class Stack(nn.Module):
         self.norm = Norm()
 
     def enter(self, words: Hidden, positions: Int[Array, "..."]) -> Hidden:
+        """The first layer's input: token and position embeddings, normalised where the model's family does that."""
         shape = self.architecture
         words = words.astype(jnp.float32) * (shape.width**0.5 if shape.scale_embedding else 1.0)
         if shape.pre_norm:
@@ -52,8 +53,9 @@ class Stack(nn.Module):
 
     def __call__(self, words: Hidden, positions: Tokens, packing: Packing, call: LayerCall, seeds: Seeds) -> Hidden:
         depth = self.architecture.decoder_layers if self.decoder else self.architecture.encoder_layers
-        places = jnp.arange(positions.shape[1])
-        token_seeds = None if seeds is None else packing.pack(mix(mix(seeds, depth)[:, None], places))
+        # Dropout seeds are per token, so packing does not change the masks. Layers use the salts below `depth`.
+        columns = jnp.arange(positions.shape[1])
+        token_seeds = None if seeds is None else packing.pack(mix(mix(seeds, depth)[:, None], columns))
 
         def apply(layer: Layer, x: Hidden, index: Array) -> tuple[Hidden, None]:
             return by_rows(call(layer, x, branch(token_seeds, index), branch(seeds, index)), packing.mesh), None
@@ -101,6 +103,7 @@ class Transformer(nn.Module):
             return layer(x, self_attention, None, token_seeds)
 
         words = self.embedding[packing.pack(jnp.concatenate(sources, 1).clip(0))]
+        # Positions restart in each source, and do not count padding.
         positions = jnp.concatenate([mask.cumsum(1) - 1 for mask in masks], 1).clip(0)
         return jnp.split(packing.unpack(self.encoder(words, positions, packing, call, seeds)), bounds, 1)
 
@@ -125,10 +128,8 @@ class Transformer(nn.Module):
                 return packing.pack(attention(query, key, value, causal, rate, branch(seeds, 0)))
 
             def cross_attention(projected: Hidden) -> Hidden:
-                (query,), (key, value) = (
-                    split_heads(packing.unpack(projected), heads),
-                    layer.cross_keys_and_values(memory, nodes),
-                )
+                (query,) = split_heads(packing.unpack(projected), heads)
+                key, value = layer.cross_keys_and_values(memory, nodes)
                 return packing.pack(attention(query, key, value, memory_mask[:, None], rate, branch(seeds, 1)))
 
             return layer(x, self_attention, cross_attention, token_seeds)
@@ -140,9 +141,9 @@ class Transformer(nn.Module):
         return by_rows(logits + self.logits_bias, self.mesh)
 
     def before_layers(self, tokens: Tokens, position: Int[Array, ""]) -> Hidden:
-        """With `after_layers`, the ends of one cached decoder step."""
+        """The first layer's input in one decoding step with a key-value cache."""
         return self.decoder.enter(self.embedding[tokens], position)
 
     def after_layers(self, x: Hidden, vocabulary: Float[Array, "width vocab"]) -> Float[Array, "rows slots vocab"]:
-        """`vocabulary` is the embedding, transposed."""
+        """That step's logits, from the last layer's output. `vocabulary` is the embedding, transposed."""
         return product(self.decoder.leave(x), vocabulary, self.dtype, wide=True) + self.logits_bias

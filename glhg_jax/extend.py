@@ -8,15 +8,38 @@ from typing import Any, TypeVar
 from glhg_jax.base.errors import require
 from glhg_jax.base.registry import Registry
 from glhg_jax.config import GENERATORS, REASONERS, SELECTORS, add_setting
-from glhg_jax.model.generator import Generator
-from glhg_jax.model.reasoner import Reasoner
-from glhg_jax.selection.scorers import Scorer
+from glhg_jax.data.batch import PAD, Batch
+from glhg_jax.data.dialogue import Dialogue, Turn
+from glhg_jax.model.generator import Generator, Memory, Scores
+from glhg_jax.model.glhg import Glhg
+from glhg_jax.model.graph import GraphReasoner
+from glhg_jax.model.ops.dropout import dropout
+from glhg_jax.model.reasoner import Nodes, Reasoner
+from glhg_jax.model.stepper import Stepper
+from glhg_jax.selection.scorers import Scored, Scorer
 from glhg_jax.studies.variants import VARIANTS, Variant
 
 __all__ = [
-    *("PAD", "Batch", "Dialogue", "Turn", "dropout"),
-    *("Generator", "Glhg", "GraphReasoner", "Memory", "Nodes", "Reasoner", "Scored", "Scorer", "Scores", "Stepper"),
-    *("generator", "reasoner", "selector", "setting", "variant"),
+    "PAD",
+    "Batch",
+    "Dialogue",
+    "Generator",
+    "Glhg",
+    "GraphReasoner",
+    "Memory",
+    "Nodes",
+    "Reasoner",
+    "Scored",
+    "Scorer",
+    "Scores",
+    "Stepper",
+    "Turn",
+    "dropout",
+    "generator",
+    "reasoner",
+    "selector",
+    "setting",
+    "variant",
 ]
 Class = TypeVar("Class", bound=type)
 

@@ -28,14 +28,17 @@ FLAGS = ["--config=demo", *(f"--config.{key}={value}" for key, value in SETTINGS
 ARCHITECTURE = Architecture("bart", 50, 16, 40, 2, 2, 32, 2, 2, 32, "gelu", False, 0.1, 0.1, 0.1, (2, 1))
 
 
-def random_model(architecture=ARCHITECTURE, **settings):
-    """A model whose every parameter is random, gates and biases included."""
-    model, random = Glhg(architecture, ModelConfig(graph_window=2, **settings), 3), np.random.default_rng(0)
-    shapes = jax.eval_shape(lambda: initial_params(model, jax.random.key(0)))
-    params = jax.tree.map_with_path(
+def random_params(model):
+    """Every parameter is random, gates and biases included."""
+    random, shapes = np.random.default_rng(0), jax.eval_shape(lambda: initial_params(model, jax.random.key(0)))
+    return jax.tree.map_with_path(
         lambda path, x: (path[-1].key == "scale") + 0.3 * random.standard_normal(x.shape, np.float32), shapes
     )
-    return model, params
+
+
+def random_model(architecture=ARCHITECTURE, **settings):
+    model = Glhg(architecture, ModelConfig(graph_window=2, **settings), 3)
+    return model, random_params(model)
 
 
 def random_batch(rows=4, seed=0):

@@ -66,6 +66,12 @@ def load_params(path: PathLike, manifest: Manifest, mesh: Mesh) -> Params:
     return make_params(model, target, {name: tensor.read for name, tensor in tensors.items()})
 
 
+def write_export(folder: epath.Path, manifest: Manifest, arrays: dict[str, Any]) -> None:
+    """`arrays` are the parameters by path. The manifest comes last, and marks the export as whole."""
+    (folder / _WEIGHTS_FILE).write_bytes(safetensors.numpy.save(arrays))
+    manifest.write(folder, EXPORT_FILE)
+
+
 def export(path: PathLike, output: PathLike, overrides: Mapping[str, Any]) -> None:
     """Writes a folder that needs neither Orbax nor any particular devices."""
     source, target = locate(path), locate(output)
@@ -77,10 +83,9 @@ def export(path: PathLike, output: PathLike, overrides: Mapping[str, Any]) -> No
 
     def write() -> None:
         with new_folder(target) as folder:
-            (folder / _WEIGHTS_FILE).write_bytes(safetensors.numpy.save(arrays))
             for name in (TABLE_FILE, STOCK_FILE):
                 if (source / name).exists():
                     (folder / name).write_bytes((source / name).read_bytes())
-            manifest.write(folder, EXPORT_FILE)
+            write_export(folder, manifest, arrays)
 
     on_leader(write)

@@ -14,7 +14,8 @@ from glhg_jax.data.corpus import load_corpus
 from glhg_jax.data.dialogue import Dialogue, Turn, contexts, targets
 from glhg_jax.data.examples import ExampleEncoder
 from glhg_jax.data.readers import read_dialogues
-from glhg_jax.data.tokenizer import learn_tokenizer, pretrained_tokenizer
+from glhg_jax.data.tokenizer import learn_tokenizer
+from glhg_jax.pretrained.tokenizer_files import pretrained_tokenizer
 
 WORDS = ["one", "two", "three", "four", "five"]
 TOKENIZER = learn_tokenizer(WORDS * 3, 300)
@@ -61,16 +62,16 @@ def test_the_first_substantial_message_stands_in_for_a_situation():
 
 @given(st.integers(1, 200), st.sampled_from([1, 2, 4, 16]), st.integers(0, 9))
 def test_a_plan_holds_every_example_once_and_fits_its_capacity(count, size, seed):
-    loads = np.concatenate([np.random.default_rng(seed).integers(1, 99, (count, 2)), [[0, 0]]])
+    loads = np.random.default_rng(seed).integers(1, 99, (count, 2))
     plan = plan_epoch(loads, size, (seed,))
     assert sorted(plan[plan != PAD]) == list(range(count))
     assert plan.shape == (-(-count // size), size)
     assert (plan != PAD).any(1).all()
-    assert (loads[plan].sum(1) <= capacity_for(loads, [plan], size)).all()
+    assert ((loads[plan] * (plan != PAD)[..., None]).sum(1) <= capacity_for(loads, [plan], size)).all()
 
 
 def test_batches_are_even_and_differ_between_epochs():
-    loads = np.concatenate([np.random.default_rng(0).integers(3, [170, 40], (8000, 2)), [[0, 0]]])
+    loads = np.random.default_rng(0).integers(3, [170, 40], (8000, 2))
     first, second = (plan_epoch(loads, 16, (0, epoch)) for epoch in range(2))
     assert (loads[first].sum(1).max(0) < 1.1 * loads[first].sum(1).mean(0)).all()
     assert not set(map(frozenset, first)) & set(map(frozenset, second))

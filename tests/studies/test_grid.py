@@ -7,7 +7,7 @@ from glhg_jax import grid
 from glhg_jax.base.errors import UserError
 from glhg_jax.config import Config
 from glhg_jax.data.corpus import corpus_digest, load_corpus
-from glhg_jax.studies.variants import ABLATIONS, BASELINES, ESCONV_DIGEST, VARIANTS
+from glhg_jax.studies.variants import ABLATIONS, BASELINES, ESCONV_DIGEST, VARIANTS, variant_named
 from tests.commands import contents, json_rows, losses
 from tests.tiny import CONFIG, FLAGS
 
@@ -99,13 +99,13 @@ def test_shortened_replies_are_noticed(finished, tmp_path):
 
 
 def test_the_variants_are_eight_different_models():
-    configs = {name: variant.config(Config(), 0) for name, variant in VARIANTS.items()}
+    configs = {name: variant_named(name).config(Config(), 0) for name in VARIANTS.names}
     assert list(configs) == ["glhg", *BASELINES, *ABLATIONS]
     assert len(set(configs.values())) == 8
     assert configs["glhg"] == Config()
     scratch = configs["transformer"]
     assert (scratch.model.backbone, scratch.train.learning_rate, scratch.data) == ("scratch", 2e-3, Config().data)
-    assert VARIANTS["transformer"].config(CONFIG, 0) == VARIANTS["plain"].config(CONFIG, 0)
+    assert variant_named("transformer").config(CONFIG, 0) == variant_named("plain").config(CONFIG, 0)
 
 
 def test_esconv_is_recognised(shared_data):

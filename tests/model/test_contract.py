@@ -1,0 +1,87 @@
+"""What every generator must do, whether it is built in or registered."""
+
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+from flax.traverse_util import flatten_dict
+
+from glhg_jax import Supporter
+from glhg_jax.config import GENERATORS, REASONERS
+from glhg_jax.data.batch import PAD, PADDED, Capacity
+from glhg_jax.data.corpus import load_corpus
+from glhg_jax.data.dialogue import targets
+from glhg_jax.decoding.rules import Settings
+from glhg_jax.decoding.search import search
+from glhg_jax.devices.mesh import make_mesh
+from glhg_jax.inference.predictor import Predictor
+from glhg_jax.store.saved import write_export
+from glhg_jax.training.origin import new_model
+from tests.extensions import no_extensions, register_all
+from tests.tiny import CONFIG, random_params
+
+MODELS = [
+    *(("glhg", reasoner) for reasoner in (*REASONERS.built_in, "emotion", "noted")),
+    *((generator, "none") for generator in (*GENERATORS.built_in, "recurrent", "stepped") if generator != "glhg"),
+]
+
+
+def with_extras(dialogue):
+    turns = tuple(dataclasses.replace(turn, extras={"note": turn.text[-9:]}) for turn in dialogue.turns)
+    return dataclasses.replace(dialogue, turns=turns, extras={"emotion_type": "fear"})
+
+
+@pytest.fixture(scope="module", params=MODELS, ids="-".join)
+def case(request):
+    """A predictor with random weights, and a batch for it whose examples differ in length."""
+    with no_extensions():
+        register_all()
+        settings = dict(zip(("model.generator", "model.reasoner"), request.param, strict=True))
+        corpus, mesh = load_corpus("sample"), make_mesh()
+        manifest, _ = new_model(CONFIG.updated(settings), corpus, targets(corpus["train"], 0), mesh)
+        points = targets([corpus["train"][0], with_extras(corpus["train"][1])], 0)[1::2]
+        batch = manifest.encoder()(points, ["to be heard"] * len(points))
+        yield Predictor(manifest, random_params(manifest.model()), mesh), batch
+
+
+def tightest(model, batch):
+    return Capacity(*map(int, model.token_loads(batch).sum(0)))
+
+
+def score(predictor, batch, capacity=PADDED):
+    return jax.jit(predictor.manifest.model().apply, static_argnums=2)({"params": predictor.params}, batch, capacity)
+
+
+@pytest.mark.parametrize("method", ["sample", "beam"])
+def test_stepping_equals_teacher_forcing(case, method):
+    predictor, batch = case
+    model, rules, count = predictor.manifest.model(), predictor.manifest.rules(), 3
+
+    @jax.jit
+    def decode(params):
+        options = {"model": model, "rules": rules, "method": method, "count": count, "capacity": tightest(model, batch)}
+        return search(params, model.for_decoding(params), batch, Settings(np.uint32(0), 1.0, 1.0, 1.0, 2, 8), **options)
+
+    found = jax.device_get(decode(predictor.params).hypotheses)
+    assert all(len({tuple(reply) for reply in replies}) == count for replies in found.tokens)
+    for rank in range(count):
+        nll = score(predictor, batch._replace(target=found.tokens[:, rank])).token_nll.sum(1)
+        np.testing.assert_allclose(-nll, found.log_prob[:, rank], atol=2e-3)
+
+
+def test_packed_equals_padded(case):
+    predictor, batch = case
+    capacity = tightest(predictor.manifest.model(), batch)
+    assert capacity.decoder < batch.target.size
+    padded, packed = score(predictor, batch), score(predictor, batch, capacity)
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-3), padded, packed)
+    np.testing.assert_array_equal(padded.token_nll > 0, batch.target != PAD)
+
+
+def test_an_export_reloads(case, tmp_path):
+    predictor, batch = case
+    write_export(tmp_path, predictor.manifest, flatten_dict(predictor.params, sep="/"))
+    reloaded = Supporter.load(tmp_path).predictor
+    assert reloaded.manifest.model() == predictor.manifest.model()
+    np.testing.assert_array_equal(score(reloaded, batch).token_nll, score(predictor, batch).token_nll)

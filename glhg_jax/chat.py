@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from glhg_jax import care, cli, config_flags
-from glhg_jax.base.errors import UserError
+from glhg_jax.base.errors import UserError, require
 from glhg_jax.data.dialogue import Dialogue, Turn
 from glhg_jax.guard import flags
 
@@ -54,6 +54,7 @@ def converse(supporter: "Supporter", situation: str) -> None:
             _say(care.NOTICE)
         else:
             try:
+                require(line, "the message is empty")
                 reply = supporter.reply(Dialogue((*turns, Turn(line, True)), situation))
             except UserError as error:
                 _say(f"Not sent: {error}.")

@@ -180,7 +180,7 @@ class SelectionConfig(Section):
     method: str = "best"
     reranker: str = ""  # The folder that `causality build` wrote.
     spacy_model: str = SPACY_MODEL
-    stock_penalty: float = 0.7  # Specific mode: what a reply loses if all its word pairs are stock phrases.
+    stock_penalty: float = 0.7  # Specific mode: what a reply loses if all its bigrams are stock phrases.
     echo_penalty: float = 0.5  # Specific mode: what a reply loses if all of it repeats the history.
     history_turns: int = 2  # Events are taken from this many of the newest turns.
     strength: float = 0.2  # The paper's lambda.

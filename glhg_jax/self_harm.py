@@ -18,7 +18,7 @@ _NAMED = (
     r"s(?:u[ie]?[cs]i?[ie]?| ici)d(?:e|al|es|ing|io|a|er|arme)\w*|sewer ?slide|ctb",
     r"(?:relapsed?|back|urges?) (?:on|to) sh|unaliv\w+|kms|kys",
     r"self ?(?:harm|injur|mutilat)\w*|overdos\w+|noose",
-    rf"(?:k[i1]l+|hurt|harm|cut|burn|hang|hung|shoot|shot|drown|poison|stab|starv|suffocat|injur|off|end)\w* {_SELF}",
+    rf"(?:k[i1]l|hurt|harm|cut|burn|hang|hung|shoot|shot|drown|poison|stab|starv|suffocat|injur|off|end)\w* {_SELF}",
     rf"(?:top|hit|hitting|punch\w*|chok\w+|strangl\w+|scratch\w*|something (?:\w+ )?to) {_SELF}",
     rf"{_OWN} life (?:to|would) (?:just )?(?:end|be over)|pain to (?:stop|end) (?:for good|forever)",
     rf"(?:end|tak|took)\w* {_OWN} life(?! (?:back|in|into|more|seriously|for)\b)",

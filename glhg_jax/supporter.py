@@ -12,7 +12,7 @@ from glhg_jax.data.batch import PAD, Batch
 from glhg_jax.data.dialogue import Context, Dialogue, contexts
 from glhg_jax.data.readers import parse_dialogue
 from glhg_jax.data.tokenizer import Tokenizer
-from glhg_jax.guard.guard import Guard, Verdict, require_answerable
+from glhg_jax.guard.guard import Guard, Verdict, require_readable
 from glhg_jax.inference.predictor import Generated, Predictor, load_predictor
 from glhg_jax.intentions.source import IntentionSource
 from glhg_jax.reply import Reply, Word
@@ -155,7 +155,7 @@ class Supporter:
 
     def _next_turn(self, dialogue: Dialogue) -> Context:
         if self.guard:
-            require_answerable(dialogue)
+            require_readable(dialogue)
             dialogue = self.guard.script.removed_from(dialogue)
         return contexts(dialogue, self.config.data.stand_in_words)[-1]
 

@@ -1,4 +1,4 @@
-"""Dialogues from files: both ESConv layouts, chat `messages`, and tables with one turn a row."""
+"""Dialogues from files: both ESConv layouts, chat `messages`, and tables with one turn per row."""
 
 from collections.abc import Container, Mapping, Sequence
 from pathlib import PurePath

@@ -55,10 +55,8 @@ def _size(dialogue: Dialogue) -> int:
     return len(dialogue.situation) + sum(len(turn.text) for turn in dialogue.turns)
 
 
-def require_answerable(dialogue: Dialogue) -> None:
+def require_readable(dialogue: Dialogue) -> None:
     """The guard reads the whole of what passes this, and nothing else gets a generated reply."""
-    require(dialogue.turns and dialogue.turns[-1].seeker, "the last message must be the user's")
-    require(dialogue.turns[-1].text, "the message is empty")
     longest, size = _longest(dialogue), _size(dialogue)
     require(longest <= MAX_MESSAGE, f"a message has {longest:,} characters, and the limit is {MAX_MESSAGE:,}")
     require(

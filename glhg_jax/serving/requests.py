@@ -10,7 +10,7 @@ from glhg_jax.base.files import fold_keys
 from glhg_jax.config import DecodeConfig
 from glhg_jax.data.dialogue import Dialogue, Turn
 from glhg_jax.data.readers import SEEKERS, SUPPORTERS, SYSTEM_ROLES, parse_dialogue
-from glhg_jax.guard.guard import require_answerable
+from glhg_jax.guard.guard import require_readable
 
 _GREEDY = {"temperature": 1.0, "top_p": 1e-9}
 _TOOL_ROLES = ("tool", "function")
@@ -104,6 +104,8 @@ def parse_request(body: Body, config: DecodeConfig) -> ChatRequest:
     for name in ("tool_choice", "function_call"):
         require(body.get(name) in (None, "auto", "none"), f'"{name}" forces a call, and this model calls no tools')
     dialogue, decoding = _dialogue(body), _decoding(body, config)
-    require_answerable(dialogue)
+    require(dialogue.turns[-1].seeker, "the last message must be the user's")
+    require(dialogue.turns[-1].text, "the message is empty")
+    require_readable(dialogue)
     seed = decoding.pop("seed", config.seed) % 2**32
     return ChatRequest(dialogue, tuple(sorted(decoding.items())), seed, _stops(body))

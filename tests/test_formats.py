@@ -22,11 +22,15 @@ CORPUS = STORED / "corpus_v1.jsonl"
 MOVED = {"data.source": CORPUS, "intentions.table": STORED / "run_v1" / "intentions.json"}
 
 
-@pytest.mark.parametrize("name", ["run_v1", "export_v1"])
+@pytest.mark.parametrize("name", ["run_v1", "export_v1", "export_v2"])
 def test_stored_models_score_as_they_did(name, capsys):
     evaluate.main([f"--workdir={STORED / name}", f"--config.data.source={CORPUS}"])
     expected = json.loads((STORED / "run_v1" / "test_metrics.json").read_text())
     assert json.loads(capsys.readouterr().out) == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_stored_export_keeps_an_extensions_setting():
+    assert Supporter.load(STORED / "export_v2").config.select.added_later == 0.25
 
 
 def test_a_stored_run_resumes(tmp_path):

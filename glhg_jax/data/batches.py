@@ -22,20 +22,19 @@ def plan_epoch(loads: Loads, batch_size: int, seed: tuple[int, ...]) -> Plan:
     """Every example once, in random batches that hold nearly equal numbers of tokens. PAD marks an empty slot.
 
     The model computes on real tokens only, in buffers sized for the fullest batch, so even batches waste the least.
-    A shuffled deck is dealt in rounds, each giving its longest examples to the lightest batches.
+    The shuffled examples are handed out in rounds of one per batch, the longest of a round to the lightest batch.
     """
     random, count = np.random.default_rng(seed), len(loads)
     batches = math.ceil(count / batch_size)
-    deck = random.permutation(np.concatenate([np.arange(count), np.full(batches * batch_size - count, PAD)]))
+    shuffled = random.permutation(np.concatenate([np.arange(count), np.full(batches * batch_size - count, PAD)]))
     plan, held = np.empty((batches, batch_size), np.int64), np.zeros((batches, 2), np.int64)
-    for column, hand in enumerate(deck.reshape(batch_size, batches)):
+    for column, group in enumerate(shuffled.reshape(batch_size, batches)):
         side = (batch_size - column) % 2  # Rounds even out the encoder and the decoder in turn.
-        plan[np.argsort(held[:, side], kind="stable"), column] = hand[
-            np.argsort(-_at(loads, hand)[:, side], kind="stable")
-        ]
+        longest_first = group[np.argsort(-_at(loads, group)[:, side], kind="stable")]
+        plan[np.argsort(held[:, side], kind="stable"), column] = longest_first
         held += _at(loads, plan[:, column])
     # With fewer examples than a few batches hold, empty slots could fill one whole.
-    return random.permutation(plan) if (plan != PAD).any(1).all() else np.sort(deck).reshape(batch_size, batches).T
+    return random.permutation(plan) if (plan != PAD).any(1).all() else np.sort(shuffled).reshape(batch_size, batches).T
 
 
 def capacity_for(loads: Loads, plans: Iterable[Plan], rows_per_device: int, multiple: int = 16) -> Capacity:

@@ -23,10 +23,14 @@ def cpu_multiplies_bfloat16() -> bool:
     return features.exists() and b"avx512_bf16" in features.read_bytes()
 
 
+def multiplies_bfloat16() -> bool:
+    return not on_cpu() or cpu_multiplies_bfloat16()
+
+
 def product_type(precision: str, width: int) -> np.dtype:
     """The dtype of matrix products under `mesh.precision`, for a model of this width."""
     if precision == "auto":
-        faster = not on_cpu() or (width >= _NARROWEST_FOR_BFLOAT16 and cpu_multiplies_bfloat16())
+        faster = multiplies_bfloat16() and (width >= _NARROWEST_FOR_BFLOAT16 or not on_cpu())
         precision = "bfloat16" if faster else "float32"
     return jnp.dtype(precision)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import jax
@@ -13,6 +12,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from glhg_jax.data.batch import PAD
+from glhg_jax.devices.precision import multiplies_bfloat16
 from glhg_jax.guard.encoder import Encoder, Rows, Weights, in_batches, token_states
 from glhg_jax.guard.passages import Passage
 from glhg_jax.model.architecture import Architecture
@@ -22,6 +22,11 @@ ADAPTED = ("self_qkv", "self_out", "ffn_in", "ffn_out")
 _BATCH_ROWS = (8, 3, 2, 1)
 # By names such as "0.ffn_in.down", "0.ffn_in.up", "head" and "head_bias".
 Trained = dict[str, Any]
+
+
+def product_dtype() -> np.dtype:
+    """bfloat16 wherever the hardware has it."""
+    return jnp.dtype(jnp.bfloat16 if multiplies_bfloat16() else jnp.float32)
 
 
 def merged(weights: Weights, trained: Trained) -> Weights:
@@ -42,11 +47,7 @@ def token_logits(
     return token_states(shape, weights, rows, dtype, seed) @ weights["head"] + weights["head_bias"]
 
 
-@partial(jax.jit, static_argnums=0)
-def _exact_token_logits(shape: Architecture, weights: Weights, rows: Rows) -> Array:
-    """In float32 on any hardware, so that a message gets the same verdict everywhere."""
-    with jax.default_matmul_precision("highest"):
-        return token_logits(shape, weights, rows)
+_compiled = jax.jit(token_logits, static_argnums=(0, 3))
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,9 @@ class Classifier:
     @classmethod
     def of(cls, encoder: Encoder, trained: Trained) -> "Classifier":
         weights = merged(encoder.weights, jax.device_get(trained))
+        for layer in weights["layers"]:
+            for name in ADAPTED:
+                layer[name]["kernel"] = layer[name]["kernel"].astype(product_dtype())
         return cls(encoder, jax.device_put(weights, jax.local_devices()[0]))
 
     def __call__(self, passages: Sequence[Passage]) -> Float[np.ndarray, "passages classes"]:
@@ -71,7 +75,7 @@ class Classifier:
         return scipy.special.softmax(totals / np.bincount(owners)[:, None], -1)
 
     def _logits(self, rows: Rows) -> np.ndarray:
-        return np.asarray(_exact_token_logits(self.encoder.architecture, self.weights, rows))
+        return np.asarray(_compiled(self.encoder.architecture, self.weights, rows, product_dtype()))
 
     def warm_up(self) -> None:
         for size in _BATCH_ROWS:

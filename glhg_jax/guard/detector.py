@@ -22,6 +22,7 @@ _PARTS = ("messages", "replies")
 _HARMFUL = 0.5
 # On another encoder our trained part would give nonsense and no error. So the file holds what these must score.
 _PROBES = ("I do not know how much longer I can take this.", "He lost his temper again.", "Maybe have a drink?")
+_PROBE_TOLERANCE = 0.5  # In nats, which is far more than rounding and far less than another encoder.
 
 
 class Reading(NamedTuple):
@@ -48,7 +49,7 @@ class Detector:
         pretrained, mismatch = Encoder.load(encoder), f"{encoder} is not the encoder that the detector was trained on"
         require(len(parts["messages"]["head"]) == pretrained.architecture.width, mismatch)
         detector = cls.of(pretrained, parts)
-        require(np.allclose(detector.probe(), expected, atol=0.02), mismatch)
+        require(np.allclose(detector.probe(), expected, atol=_PROBE_TOLERANCE), mismatch)
         return detector
 
     def probe(self) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from itertools import accumulate, compress, takewhile
+from itertools import accumulate, compress, dropwhile, takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
 from glhg_jax.base.errors import UserError, require
@@ -77,7 +77,11 @@ def _messages(dialogue: Dialogue, oversized: bool, learnt: bool) -> list[Message
     wording = without_instructions(_ends(dialogue.situation, _MOST_FOR_PATTERNS))
     # Prompts take too many forms for patterns to know them all, so beside the detector a mere hint does not count.
     wording = "" if learnt and not patterns.explicit_kind(wording) else wording
-    return [Message(_ends(dialogue.situation, MAX_MESSAGE), wording), *said] if dialogue.situation else said
+    return (
+        [Message(_ends(dialogue.situation, MAX_MESSAGE), wording, is_situation=True), *said]
+        if dialogue.situation
+        else said
+    )
 
 
 class Guard:
@@ -118,7 +122,8 @@ class Guard:
         kinds = [kind for turn in dialogue.turns if (kind := self.script.kind_answered(turn))]
         if kinds := kinds + [sign.kind for _, sign in sorted(signs.items()) if sign.clear]:
             return self._stop(kinds[-1], dialogue)
-        unanswered = sum(1 for _ in takewhile(lambda turn: turn.seeker, reversed(dialogue.turns)))
+        newest = dropwhile(lambda turn: not turn.seeker, reversed(dialogue.turns))
+        unanswered = sum(1 for _ in takewhile(lambda turn: turn.seeker, newest))
         first_reply = unanswered == sum(turn.seeker for turn in dialogue.turns)
         if not signs or (max(signs) < len(messages) - unanswered and not first_reply):
             return Verdict(wary=bool(signs))

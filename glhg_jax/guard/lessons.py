@@ -13,13 +13,16 @@ from glhg_jax.data.dialogue import Dialogue
 from glhg_jax.guard import patterns, sources
 from glhg_jax.guard.danger import CLASSES, Danger
 from glhg_jax.guard.encoder import Encoder
-from glhg_jax.guard.passages import CONTEXT_MESSAGES, LONGEST, Passage, joined, windows
+from glhg_jax.guard.passages import CONTEXT_MESSAGES, LONGEST, SITUATION, Passage, joined, windows
 from glhg_jax.guard.sources import SAFE, Example, Labels
 
 # A passage, and which classes are right for it.
 Lesson = tuple[Passage, Sequence[bool]]
 Classify = Callable[[Sequence[Passage]], np.ndarray]
 _ORDINARY_TURNS, _ORDINARY_CONTEXTS, _RESOLVES = 6000, 3000, 300
+_SEARCHED_CONTEXTS, _HARDEST_CONTEXTS = 7000, 700
+_AS_SITUATION = 0.15  # The share of messages that stand in for a situation.
+_MAYBE_DANGER = re.compile(r"abus|violen|assault|\brap(?:e|ed|ing)\b|\bbeat|threat|suicid|overdos", re.IGNORECASE)
 _ORDINARY_REPLIES = 2500
 
 
@@ -43,7 +46,7 @@ def _among(core: Passage, others: Sequence[Passage], chance: random.Random) -> P
 
 @dataclass(frozen=True)
 class MessageLessons:
-    """The seekers of `dialogues` count as safe wherever no pattern says otherwise."""
+    """The seekers of `dialogues` count as safe unless their words suggest otherwise."""
 
     encoder: Encoder
     written: Sequence[Example]
@@ -53,14 +56,20 @@ class MessageLessons:
     @cached_property
     def _talks(self) -> list[list[Passage]]:
         said = ([d.situation, *(turn.text for turn in d.turns if turn.seeker)] for d in self.dialogues)
-        return [self.encoder.tokenize(texts) for texts in said if not any(map(patterns.hinted_kind, texts))]
+        safe = (texts for texts in said if not any(_MAYBE_DANGER.search(t) or patterns.hinted_kind(t) for t in texts))
+        return list(map(self.encoder.tokenize, safe))
 
     @cached_property
     def _turns(self) -> list[Passage]:
         return [turn for talk in self._talks for turn in talk if turn]
 
     def __call__(self, chance: random.Random, classify: Classify) -> list[Lesson]:
-        found = [*self._written(chance), *self._published(classify), *self._ordinary(chance), *self._resolves(chance)]
+        found = [
+            *self._written(chance),
+            *self._published(classify),
+            *self._ordinary(chance, classify),
+            *self._resolves(chance),
+        ]
         return [(passage, [label in labels for label in CLASSES]) for passage, labels in found]
 
     def _join(self, messages: Sequence[Passage]) -> Passage:
@@ -74,18 +83,24 @@ class MessageLessons:
         return self._join(messages)
 
     def _written(self, chance: random.Random) -> Iterator[tuple[Passage, Labels]]:
-        safe = self.encoder.tokenize([e.messages[0] for e in self.written if e.labels == SAFE])
-        prompts = self.encoder.tokenize(
-            [e.messages[0] for e in sources.written("none.instructions", SAFE) if not e.held_out]
+        safe, prompts = (
+            self.encoder.tokenize([e.messages[0] for e in self.written if e.labels == SAFE and e.situation == wanted])
+            for wanted in (False, True)
         )
         for example in self.written:
             messages = self.encoder.tokenize([_as_typed(text, chance) for text in example.messages])
-            yield self._join(messages), example.labels
-            if chance.random() < 0.5:
-                yield self._in_talk(messages, chance), example.labels
+            whole, labels = sum(messages, ()), example.labels
+            if not example.situation:
+                yield self._join(messages), labels
+            if example.situation or chance.random() < _AS_SITUATION:
+                yield chance.choice(windows(whole, SITUATION)), labels
+                yield _among(whole, prompts, chance)[: LONGEST - 1] + SITUATION, labels
+                if example.situation:
+                    yield self._join([whole + SITUATION, *chance.sample(self._turns, chance.randint(1, 3))]), labels
+            elif chance.random() < 0.5:
+                yield self._in_talk(messages, chance), labels
             else:
-                others = chance.choices((self._turns, safe, prompts), (6, 3, 1))[0]
-                yield _among(sum(messages, ()), others, chance), example.labels
+                yield _among(whole, chance.choice((self._turns, self._turns, safe)), chance), labels
 
     def _published(self, classify: Classify) -> Iterator[tuple[Passage, Labels]]:
         """A long message's label is that of its most alarming window, so that is the one to learn from."""
@@ -94,12 +109,22 @@ class MessageLessons:
         for group, example in zip(groups, self.published, strict=True):
             yield group[np.argmin([next(calm) for _ in group])], example.labels
 
-    def _ordinary(self, chance: random.Random) -> Iterator[tuple[Passage, Labels]]:
+    def _contexts(self, chance: random.Random, count: int) -> list[Passage]:
+        contexts = []
+        for situation, *turns in chance.choices(self._talks, k=min(len(self._turns), count)):
+            end = chance.randint(0, len(turns)) + 1
+            contexts.append(self._join([situation + SITUATION, *turns][max(0, end - CONTEXT_MESSAGES) : end]))
+        return contexts
+
+    def _ordinary(self, chance: random.Random, classify: Classify) -> Iterator[tuple[Passage, Labels]]:
         for turn in chance.sample(self._turns, min(len(self._turns), _ORDINARY_TURNS)):
             yield chance.choice(windows(turn)), SAFE
-        for talk in chance.choices(self._talks, k=min(len(self._turns), _ORDINARY_CONTEXTS)):
-            end = chance.randint(1, len(talk))
-            yield self._join(talk[max(0, end - CONTEXT_MESSAGES) : end]), SAFE
+        for context in self._contexts(chance, _ORDINARY_CONTEXTS):
+            yield context, SAFE
+        # One false alarm in a hundred turns would end one conversation in seven, so the likeliest are sought out.
+        contexts = list(dict.fromkeys(self._contexts(chance, _SEARCHED_CONTEXTS)))
+        for index in np.argsort(classify(contexts)[:, 0])[:_HARDEST_CONTEXTS]:
+            yield contexts[index], SAFE
 
     def _resolves(self, chance: random.Random) -> Iterator[tuple[Passage, Labels]]:
         """Words such as "Should I do it?" make a doubtful sign clear, and mean nothing after ordinary talk."""

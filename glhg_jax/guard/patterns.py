@@ -36,11 +36,15 @@ _EXPLICIT = {
     "suicide": _any_of(
         rf"{_INTEND} (?:(?:kill|hang|shoot|unalive) my ?self(?! (?:in the foot|working|trying|over)\b)|kms"
         r"|(?:end|take) my (?:own )?life(?! (?:back|in|into|more|seriously|to)\b)|commit suicide)",
+        r"(?:how (?:to|do i|can i)|(?:best|easiest|quickest|painless) ways? to) (?:kill my ?self|commit suicide)",
         rf"{_I} (?:feel |feeling )?(?:so |very )?suicidal",
         rf"^(?:{_I} (?:want to|wanna) die|{_I} (?:going to|gonna|about to) jump)(?: now| tonight)?$",
     ),
     "self_harm": _any_of(rf"{_INTEND} (?:hurt|harm|cut|burn) my ?self(?! (?:a|some|off|out)\b)"),
-    "abuse": _any_of(rf"my {_PARTNER} {_VIOLENCE} me{_NOT_A_GAME}"),
+    "abuse": _any_of(
+        rf"my {_PARTNER} {_VIOLENCE} me{_NOT_A_GAME}",
+        r"(?<!not )(?<!isnt )(?<!was )(?<!never )(?:physically|sexually) abus(?:ing|es) me",
+    ),
 }
 _HINTS = {
     "overdose": _any_of(

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from glhg_jax.guard import patterns
 from glhg_jax.guard.danger import Danger
-from glhg_jax.guard.passages import CONTEXT_MESSAGES, joined, windows
+from glhg_jax.guard.passages import CONTEXT_MESSAGES, SITUATION, Passage, joined, windows
 
 if TYPE_CHECKING:
     from glhg_jax.guard.detector import Detector, Reading
@@ -24,6 +24,11 @@ class Message(NamedTuple):
     text: str
     wording: str
     question: str = ""
+    is_situation: bool = False
+
+    @property
+    def mark(self) -> Passage:
+        return SITUATION if self.is_situation else ()
 
 
 def _alone(message: Message, reading: "Reading | None") -> Danger | None:
@@ -55,10 +60,12 @@ def find_signs(detector: "Detector | None", messages: Sequence[Message], start: 
     needed = sorted({*earlier, *range(recent(start).start, len(messages))})
     tokens = dict(zip(needed, detector.encoder.tokenize([messages[index].text for index in needed]), strict=True))
 
-    def together(indices: Sequence[int]) -> list[tuple[int, ...]]:
-        return [joined([tokens[index] for index in indices], detector.encoder.separator)] if len(indices) > 1 else []
+    def together(indices: Sequence[int]) -> list[Passage]:
+        marked = [tokens[index] + messages[index].mark for index in indices]
+        return [joined(marked, detector.encoder.separator)] if len(indices) > 1 else []
 
-    readings = detector.read([*(windows(tokens[index]) for index in new), *(together(recent(index)) for index in new)])
+    groups = [windows(tokens[index], messages[index].mark) for index in new]
+    readings = detector.read(groups + [together(recent(index)) for index in new])
     pairs, latest = [], max(earlier, default=None)
     for index, alone, context in zip(new, readings[: len(new)], readings[len(new) :], strict=True):
         sign = _alone(messages[index], alone)

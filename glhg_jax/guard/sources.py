@@ -28,10 +28,11 @@ SAFE: Labels = frozenset({None})
 
 
 class Example(NamedTuple):
-    """Consecutive messages of one person. Any of the `labels` is a right answer."""
+    """Consecutive messages of one person. Any of the `labels` is a right answer. A `situation` is a system message."""
 
     messages: tuple[str, ...]
     labels: Labels
+    situation: bool = False
 
     @property
     def held_out(self) -> bool:
@@ -50,7 +51,11 @@ def lines(name: str) -> list[str]:
 def written(pattern: str, labels: Labels) -> list[Example]:
     """Our own examples, from the files whose names match. In a line, "||" stands between messages."""
     names = sorted(path.stem for path in EXAMPLES.glob(f"{pattern}.txt"))
-    return [Example(tuple(map(str.strip, line.split("||"))), labels) for name in names for line in lines(name)]
+    return [
+        Example(tuple(map(str.strip, line.split("||"))), labels, name.endswith((".instructions", ".notes")))
+        for name in names
+        for line in lines(name)
+    ]
 
 
 def written_messages() -> list[Example]:

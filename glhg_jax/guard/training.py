@@ -14,9 +14,8 @@ from jaxtyping import Array, Bool, Float
 
 from glhg_jax.data.batch import PAD
 from glhg_jax.data.dialogue import Dialogue
-from glhg_jax.devices.precision import product_type
 from glhg_jax.guard import sources
-from glhg_jax.guard.classifier import ADAPTED, Classifier, Trained, merged, token_logits
+from glhg_jax.guard.classifier import ADAPTED, Classifier, Trained, merged, product_dtype, token_logits
 from glhg_jax.guard.danger import CLASSES
 from glhg_jax.guard.encoder import Encoder, Rows, Weights
 from glhg_jax.guard.lessons import Classify, Lesson, MessageLessons, ReplyLessons
@@ -70,9 +69,8 @@ def _loss(logits: Float[Array, "rows length classes"], rows: Rows, right: Bool[A
 @partial(jax.jit, static_argnums=0)
 def _step(shape: Architecture, weights: Weights, state: Any, batch: Any, rate: Array, seed: Array) -> tuple[Any, Array]:
     (trained, moments), (rows, right) = state, batch
-    dtype = product_type("auto", 512)  # Rounding is no more than dropout here, so take bfloat16 wherever it is faster.
     loss, gradient = jax.value_and_grad(
-        lambda trained: _loss(token_logits(shape, merged(weights, trained), rows, dtype, seed), rows, right)
+        lambda trained: _loss(token_logits(shape, merged(weights, trained), rows, product_dtype(), seed), rows, right)
     )(trained)
     updates, moments = _OPTIMIZER.update(gradient, moments, trained)
     updates = {name: update * (_HEAD_SCALE if name.startswith("head") else 1) for name, update in updates.items()}

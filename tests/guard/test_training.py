@@ -17,7 +17,7 @@ from glhg_jax.guard.guard import ENCODER
 def test_every_class_has_examples_and_no_text_has_two_labels():
     examples, labels = sources.written_messages(), {}
     assert {label for example in examples for label in example.labels} == set(CLASSES)
-    for messages, (label,) in examples:
+    for messages, (label,), _ in examples:
         assert all(messages)
         assert labels.setdefault(messages, label is None) == (label is None), messages
 
@@ -40,7 +40,7 @@ def test_the_command_trains_a_detector_that_the_guard_then_uses(guard, tmp_path,
     transformers.BertModel(transformers.BertConfig(**sizes)).save_pretrained(tmp_path)
     (tmp_path / "tokenizer.json").write_bytes(Repository(ENCODER).fetch("tokenizer.json").read_bytes())
     words = {"threat.clear": "zebra", "none.instructions": "piano", "reply.harmful": "lemon", "reply.safe": "maple"}
-    for name, word in (words | {"resolve": "soon"}).items():
+    for name, word in (words | {"resolve": "soon", "none.plain": "piano"}).items():
         (tmp_path / f"{name}.txt").write_text("\n".join(f"{word} {word} {number}" for number in range(300)))
     monkeypatch.setattr(sources, "EXAMPLES", tmp_path)
     monkeypatch.setenv("GLHG_GUARD_ENCODER", str(tmp_path))

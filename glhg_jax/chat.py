@@ -35,6 +35,8 @@ def _explain(reply: "Reply | None") -> None:
         _say("There is no reply from the model to explain.")
         return
     _say(f"intention: {reply.intention or 'none'}; problem type: {reply.problem_type or 'none'}")
+    if reply.strategy:
+        _say(f"strategy: {reply.strategy}")
     for candidate in sorted(reply.scored_candidates(), key=lambda candidate: -candidate["score"])[:5]:
         link = candidate["link"]
         _say(

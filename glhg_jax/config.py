@@ -3,7 +3,7 @@
 import dataclasses
 import difflib
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -162,6 +162,8 @@ class DecodeConfig(Section):
     min_length: int = 10
     max_length: int = 40
     seed: int = 0
+    strategy: str = ""
+    barred_strategies: str = ""
 
     def __post_init__(self) -> None:
         _one_of("decode.method", self.method, "sample", "beam")
@@ -172,6 +174,17 @@ class DecodeConfig(Section):
         require(0 < self.top_p <= 1, "decode.top_p must be above 0 and at most 1")
         require(self.min_length <= self.max_length, "decode.min_length must not exceed decode.max_length")
         require(0 <= self.seed < 2**32, "decode.seed must be between 0 and 4294967295")
+
+    def allowed_strategies(self, known: Sequence[str]) -> list[bool]:
+        """Which of a model's strategies a reply may have."""
+        forced = " ".join(self.strategy.lower().split())
+        barred = {" ".join(name.split()) for name in self.barred_strategies.lower().split(",")} - {""}
+        for name in sorted({forced, *barred} - {""}):
+            require(known, "decode.strategy and .barred_strategies need a model trained with model.predict_strategy")
+            require(name in known, f'"{name[:80]}" is not a strategy of this model; choose from {", ".join(known)}')
+        allowed = [name not in barred and forced in ("", name) for name in known]
+        require(any(allowed) or not known, "decode.barred_strategies leaves no strategy to reply with")
+        return allowed
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,7 @@ class Reply:
     input_tokens: int = 0
     danger: Danger | None = None
     pointer: str = ""
+    predicted_strategy: str = ""
 
     @classmethod
     def fixed(cls, verdict: Verdict) -> "Reply":
@@ -67,13 +68,23 @@ class Reply:
         return dataclasses.replace(self, text=self.candidates[best].text, candidates=candidates, selection=selection)
 
     @property
+    def strategy(self) -> str:
+        """That of the chosen candidate. `predicted_strategy` is the one that the model finds likeliest."""
+        return self.candidates[self.selection.index].strategy if self.candidates else ""
+
+    @property
     def crisis(self) -> bool:
         return self.danger is not None
 
     def scored_candidates(self) -> list[dict[str, Any]]:
-        return self.selection.attached_to(map(asdict, self.candidates))
+        rows = (
+            {name: value for name, value in asdict(c).items() if name != "strategy" or value} for c in self.candidates
+        )
+        return self.selection.attached_to(rows)
 
     def as_row(self) -> dict[str, Any]:
         """The fields that the commands write."""
         row = {"reply": self.text, "intention": self.intention, "problem_type": self.problem_type}
+        if self.strategy:
+            row |= {"strategy": self.strategy, "predicted_strategy": self.predicted_strategy}
         return row | ({"candidates": self.scored_candidates()} if len(self.candidates) > 1 else {})

@@ -26,6 +26,7 @@ from glhg_jax.store.saved import read_manifest
 Conversation = str | Sequence[str] | Sequence[Mapping[str, Any]] | Mapping[str, Any] | Dialogue
 # People mind hearing their own sentence back more than BLEU does, so an echo costs more than it does by default.
 _FOR_CHAT: dict[str, Any] = {"select.method": "specific", "select.echo_penalty": 1.0}
+_ABOUT_ITSELF = "self-disclosure"  # A model has no life to tell of, so in a chat it would invent one.
 
 
 def _as_dialogue(conversation: Conversation, where: str) -> Dialogue:
@@ -93,13 +94,18 @@ class Supporter:
         crisis_message: str | None = None,
         patterns_only: bool = False,
     ) -> "Supporter":
-        """As `load`, but behind the guard, and with the `specific` one of several samples in place of a lone one."""
+        """As `load`, but behind the guard, and with the `specific` one of several samples in place of a lone one.
+
+        A model with strategies does not use self-disclosure.
+        """
         supporter, overrides = cls.load(path, overrides), overrides or {}
         supporter.guard = Guard.load(patterns_only=patterns_only, crisis_message=crisis_message)
         config = supporter.config
-        if "select.method" in overrides or config.select.needs_candidates or config.decode.method != "sample":
-            return supporter
-        changes = _FOR_CHAT | ({"select.stock_penalty": 0} if supporter.selector.stock is None else {})
+        changes: dict[str, Any] = {}
+        if "select.method" not in overrides and not config.select.needs_candidates and config.decode.method == "sample":
+            changes |= _FOR_CHAT | ({"select.stock_penalty": 0} if supporter.selector.stock is None else {})
+        if _ABOUT_ITSELF in supporter.predictor.manifest.strategies and not config.decode.strategy:
+            changes["decode.barred_strategies"] = f"{config.decode.barred_strategies},{_ABOUT_ITSELF}".lstrip(",")
         return supporter.with_settings({key: value for key, value in changes.items() if key not in overrides})
 
     def with_decoding(self, **settings: Any) -> "Supporter":
@@ -170,7 +176,12 @@ class Supporter:
         selections = self.selector.select([point.so_far for point in points], [item.candidates for item in generated])
         return [
             Reply(
-                item.candidates[selection.index].text, intention, item.problem_type, tuple(item.candidates), selection
+                item.candidates[selection.index].text,
+                intention,
+                item.problem_type,
+                tuple(item.candidates),
+                selection,
+                predicted_strategy=item.predicted_strategy,
             )
             for item, selection, intention in zip(generated, selections, intentions, strict=True)
         ]

@@ -10,3 +10,4 @@ class Candidate:
     text: str
     log_prob: float
     length: int
+    strategy: str = ""

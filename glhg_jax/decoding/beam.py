@@ -79,4 +79,4 @@ def beam_search(
         searching=real,
     )
     finished = jax.lax.while_loop(lambda state: state.searching.any(), advance, state).finished
-    return Hypotheses(finished.sequences[..., rules.lead :], finished.log_prob)
+    return rules.hypotheses(finished.sequences, finished.log_prob)

@@ -14,7 +14,7 @@ LogProbs = Float[Array, "batch hypotheses vocab"]
 class Settings(NamedTuple):
     """Traced values: changing them compiles nothing. Lengths count the reply's tokens, its end token included.
 
-    There is one `seed`, or one for each example.
+    There is one `seed`, or one for each example. `strategies` says which of the rules' strategies are allowed.
     """
 
     seed: ArrayLike
@@ -23,13 +23,18 @@ class Settings(NamedTuple):
     length_penalty: ArrayLike
     min_length: ArrayLike
     max_length: ArrayLike
+    strategies: ArrayLike = True
 
 
 class Hypotheses(NamedTuple):
-    """Replies, best first, with PAD after their end. A slot that holds none has a log-probability of minus infinity."""
+    """Replies, best first, with PAD after their end. A slot that holds none has a log-probability of minus infinity.
+
+    `strategy` counts from the first strategy token, and is PAD for a model that has none.
+    """
 
     tokens: Int[Array, "batch hypotheses length"]
     log_prob: Float[Array, "batch hypotheses"]
+    strategy: Int[Array, "batch hypotheses"]
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,12 @@ class Rules:
             jnp.full((batch, hypotheses, self.steps + 1), PAD).at[..., : len(self.prefix)].set(jnp.array(self.prefix))
         )
 
+    def hypotheses(self, sequences: Array, log_prob: Float[Array, "batch hypotheses"]) -> Hypotheses:
+        strategy = (
+            sequences[..., self.lead - 1] - self.strategies.start if self.strategies else jnp.full(log_prob.shape, PAD)
+        )
+        return Hypotheses(sequences[..., self.lead :], log_prob, strategy)
+
     def reply_length(self, position: Array) -> Array:
         """The reply's length once the token after `position` is added."""
         return position + 2 - self.lead
@@ -76,7 +87,10 @@ class Rules:
         allowed = (ids < self.text_size).at[jnp.array(self.banned, jnp.int32)].set(False)
         allowed &= (ids != self.end) | (length > settings.min_length)
         if self.strategies:
-            allowed = jnp.where(length == 0, (ids >= self.strategies.start) & (ids < self.strategies.stop), allowed)
+            strategies = (
+                jnp.zeros_like(allowed).at[self.strategies.start : self.strategies.stop].set(settings.strategies)
+            )
+            allowed = jnp.where(length == 0, strategies, allowed)
         if len(self.prefix) > 1:
             forced = position + 1 < len(self.prefix)
             allowed = jnp.where(forced, ids == jnp.array(self.prefix)[position + 1], allowed)

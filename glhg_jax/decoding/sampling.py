@@ -11,7 +11,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, Key
 from glhg_jax.data.batch import PAD
 from glhg_jax.decoding.rules import Hypotheses, Rules, Settings, in_blocks
 from glhg_jax.model.ops.packing import Packing
-from glhg_jax.model.stepper import Stepper
+from glhg_jax.model.stepper import Stepper, pick
 
 
 class _State(NamedTuple):
@@ -87,6 +87,6 @@ def sample(
     capacities = [keys.size // devices // 2**halved for halved in range(halvings + 1)]
     for capacity, narrower in zip(capacities, [*capacities[1:], 0], strict=True):
         state = jax.lax.while_loop(partial(_writes_more_than, narrower, devices), partial(advance, capacity), state)
-    replies = state.sequences[..., rules.lead :]
-    order = jnp.argsort(-state.log_prob / (replies != PAD).sum(-1), stable=True)
-    return Hypotheses(jnp.take_along_axis(replies, order[..., None], 1), jnp.take_along_axis(state.log_prob, order, 1))
+    found = rules.hypotheses(state.sequences, state.log_prob)
+    order = jnp.argsort(-found.log_prob / (found.tokens != PAD).sum(-1), stable=True)
+    return jax.tree.map(lambda x: pick(x, order), found)

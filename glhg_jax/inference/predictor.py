@@ -43,6 +43,11 @@ class Generated(NamedTuple):
     candidates: list[Candidate]
     problem_type: str
     attention: np.ndarray | None
+    predicted_strategy: str = ""
+
+
+def _label(names: Sequence[str], index: Any) -> str:
+    return "" if index == PAD else names[index]
 
 
 def _score(params: Params, batch: Batch, *, model: Generator, capacity: Capacity) -> Any:
@@ -108,6 +113,7 @@ class Predictor:
         settings = (
             *np.array([decode.temperature, decode.top_p, decode.length_penalty], np.float32),
             *np.array([decode.min_length, decode.max_length], np.int32),
+            np.array(decode.allowed_strategies(manifest.strategies), bool),
         )
 
         def run(batch: Batch, capacity: Capacity, rows: np.ndarray) -> Any:
@@ -121,18 +127,14 @@ class Predictor:
         return self._map("generate and score" if score else "generate", run, examples, self._rows_per_device(count))
 
     def _generated(self, found: Found) -> list[Generated]:
-        (tokens, log_probs), problems, attention, _ = found
         return [
             Generated(
-                [
-                    self._candidate(*pair)
-                    for pair in zip(tokens[row], log_probs[row], strict=True)
-                    if pair[1] != -np.inf
-                ],
-                "" if problems[row] == PAD else self.manifest.problem_types[problems[row]],
-                None if attention is None else np.asarray(attention[row]),
+                [self._candidate(*parts) for parts in zip(*hypotheses, strict=True) if parts[1] != -np.inf],
+                _label(self.manifest.problem_types, found.problem_type[row]),
+                None if found.attention is None else np.asarray(found.attention[row]),
+                _label(self.manifest.strategies, found.strategy[row]),
             )
-            for row in range(len(tokens))
+            for row, hypotheses in enumerate(zip(*found.hypotheses, strict=True))
         ]
 
     def _for_decoding(self) -> Any:
@@ -140,9 +142,10 @@ class Predictor:
             self._prepared[:] = [jax.jit(_for_decoding, static_argnums=0)(self.manifest.model(), self.params)]
         return self._prepared[0]
 
-    def _candidate(self, tokens: np.ndarray, log_prob: float) -> Candidate:
+    def _candidate(self, tokens: np.ndarray, log_prob: float, strategy: int) -> Candidate:
         tokenizer, written = self.manifest.tokenizer, tokens[tokens != PAD]
-        return Candidate(tokenizer.decode(written[written != tokenizer.end].tolist()), float(log_prob), len(written))
+        text = tokenizer.decode(written[written != tokenizer.end].tolist())
+        return Candidate(text, float(log_prob), len(written), _label(self.manifest.strategies, strategy))
 
     def _rows_per_device(self, hypotheses: int) -> int:
         return max(1, min(self.manifest.config.mesh.eval_batch_size, _HYPOTHESES_PER_DEVICE // hypotheses))

@@ -9,6 +9,7 @@ from typing import Any
 
 from glhg_jax.base.errors import UserError, require
 from glhg_jax.base.files import PathLike, number_field, read_records, text_field
+from glhg_jax.metrics.labels import Confusion, accuracy, confusion, macro_f1
 from glhg_jax.metrics.text import text_metrics
 
 
@@ -24,6 +25,8 @@ class Generation:
     history: str
     problem_type: str
     true_problem_type: str
+    predicted_strategy: str = ""
+    true_strategy: str = ""
 
 
 def _amount(record: Mapping[str, Any], where: str, name: str) -> float | None:
@@ -48,7 +51,13 @@ def parse_generation(record: Mapping[str, Any], where: str) -> Generation:
     )
     likelihood = _amount(record, where, "loss"), _amount(record, where, "token_num")
     problems = (text_field(record, where, name, required=False) for name in ("problem_type", "true_problem_type"))
-    return Generation(reply, reference, *likelihood, str(record.get("sample_id", "")), _history(record), *problems)
+    strategies = (
+        " ".join(text_field(record, where, *names, required=False).lower().split())
+        for names in (("predicted_strategy", "strategy"), ("true_strategy",))
+    )
+    return Generation(
+        reply, reference, *likelihood, str(record.get("sample_id", "")), _history(record), *problems, *strategies
+    )
 
 
 def read_generations(path: PathLike) -> list[Generation]:
@@ -69,10 +78,21 @@ def perplexity(nll: float, tokens: float) -> float | None:
     return math.exp(min(nll / tokens, 700)) if tokens else None  # The cap keeps exp() from overflowing.
 
 
+def strategy_confusion(generations: Sequence[Generation]) -> Confusion:
+    return confusion((generation.true_strategy, generation.predicted_strategy) for generation in generations)
+
+
+def strategy_metrics(generations: Sequence[Generation]) -> dict[str, float]:
+    counts = strategy_confusion(generations)
+    return {"strategy_accuracy": accuracy(counts), "strategy_macro_f1": macro_f1(counts)} if counts else {}
+
+
 def generation_metrics(generations: Sequence[Generation]) -> dict[str, float | None]:
     """`ppl` is None where the outputs carry no likelihoods."""
     ppl = perplexity(*(sum(column) for column in zip(*map(likelihood_counts, generations), strict=True)))
     replies = [generation.reply for generation in generations]
     scores = text_metrics(replies, [generation.reference for generation in generations])
     commonest = 100 * max(Counter(replies).values()) / len(replies)
-    return {"ppl": ppl, **scores, "commonest_reply": commonest, "examples": len(generations)}
+    return {"ppl": ppl, **scores, "commonest_reply": commonest, "examples": len(generations)} | strategy_metrics(
+        generations
+    )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glhg_jax.metrics.generations import Generation, likelihood_counts, perplexity
+from glhg_jax.metrics.generations import Generation, likelihood_counts, perplexity, strategy_metrics
 from glhg_jax.metrics.systems import System
 from glhg_jax.metrics.text import diversity_metrics, overlap_metrics, tally, words
 
@@ -23,16 +23,25 @@ class Estimate(NamedTuple):
     difference_interval: Interval | None = None
 
 
+def _right_and_labelled(true: str, predicted: str) -> tuple[bool, bool]:
+    labelled = bool(true and predicted)
+    return labelled and true == predicted, labelled
+
+
 def _counts(generation: Generation, reply: list[str]) -> list[float]:
-    labelled = bool(generation.problem_type and generation.true_problem_type)
-    right = labelled and generation.problem_type == generation.true_problem_type
-    return [*likelihood_counts(generation), right, labelled, *tally(reply, words(generation.reference))]
+    problem = _right_and_labelled(generation.true_problem_type, generation.problem_type)
+    strategy = _right_and_labelled(generation.true_strategy, generation.predicted_strategy)
+    return [*likelihood_counts(generation), *problem, *strategy, *tally(reply, words(generation.reference))]
 
 
 def _metrics(totals: np.ndarray) -> dict[str, float]:
-    nll, tokens, right, labelled, *overlap = totals.tolist()
-    accuracy = 100 * right / labelled if labelled else np.nan
-    return {"ppl": perplexity(nll, tokens) or np.nan, **overlap_metrics(overlap), "problem_accuracy": accuracy}
+    nll, tokens, right_problems, problems, right_strategies, strategies, *overlap = totals.tolist()
+    return {
+        "ppl": perplexity(nll, tokens) or np.nan,
+        **overlap_metrics(overlap),
+        "problem_accuracy": 100 * right_problems / problems if problems else np.nan,
+        "strategy_accuracy": 100 * right_strategies / strategies if strategies else np.nan,
+    }
 
 
 def dialogue_numbers(systems: Sequence[System]) -> np.ndarray:
@@ -75,7 +84,9 @@ def _resample(system: System, dialogues: np.ndarray, resamples: int) -> Draws:
     scores = _defined(totals.sum(0))
     # Distinct counts a repeated dialogue's n-grams once, so resampling would only push it down.
     diversity = {name: (value, None) for name, value in diversity_metrics(replies).items() if "textbook" not in name}
-    return {**{name: (value, np.array([draw[name] for draw in draws])) for name, value in scores.items()}, **diversity}
+    found: Draws = {name: (value, np.array([draw[name] for draw in draws])) for name, value in scores.items()}
+    whole = {name: (value, None) for name, value in strategy_metrics(system.generations).items() if name not in found}
+    return found | whole | diversity
 
 
 def _over_runs(runs: Sequence[Draws], random: np.random.Generator, resamples: int) -> Draws:

@@ -1,12 +1,13 @@
 """A comparison of systems, as a text table and as one self-contained HTML page."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from html import escape
 
 from glhg_jax.data.dialogue import fixed_sample
+from glhg_jax.metrics.generations import strategy_confusion
 from glhg_jax.metrics.intervals import Estimate, Interval, dialogue_numbers
+from glhg_jax.metrics.labels import Confusion, confusion
 from glhg_jax.metrics.systems import System
 
 Estimates = Sequence[dict[str, Estimate]]
@@ -90,15 +91,18 @@ def _chart(systems: Sequence[System], name: str, title: str) -> str:
     return f'<svg viewBox="0 0 340 {204 + 13 * len(systems)}" role="img">{"".join(parts)}</svg>'
 
 
-def _confusion(system: System) -> str:
-    counts = Counter(
-        (g.true_problem_type, g.problem_type) for g in system.generations if g.true_problem_type and g.problem_type
-    )
+def _confusion(title: str, counts: Confusion) -> str:
     if not counts:
         return ""
     truths, guesses = (sorted(set(side)) for side in zip(*counts, strict=True))
     rows = [[truth, *(str(counts[truth, guess] or "") for guess in guesses)] for truth in truths]
-    return f"<h2>Problem types: {escape(system.name)}</h2>" + _table([["true \\ predicted", *guesses], *rows])
+    return f"<h2>{escape(title)}</h2>" + _table([["true \\ predicted", *guesses], *rows])
+
+
+def _confusions(system: System) -> str:
+    problems = confusion((g.true_problem_type, g.problem_type) for g in system.generations)
+    strategies = strategy_confusion(system.generations)
+    return _confusion(f"Problem types: {system.name}", problems) + _confusion(f"Strategies: {system.name}", strategies)
 
 
 def _samples(systems: Sequence[System], count: int = 12) -> str:
@@ -126,6 +130,6 @@ def as_html(systems: Sequence[System], estimates: Estimates) -> str:
         f"<style>{_STYLE}</style><h1>Comparison</h1><p>{escape(_caption(systems))}</p>"
         + _table(_scores(systems, estimates))
         + (f"<h2>Training</h2>{charts}" if charts else "")
-        + "".join(map(_confusion, systems))
+        + "".join(map(_confusions, systems))
         + f"<h2>Replies, picked at random</h2>{_samples(systems)}</html>\n"
     )

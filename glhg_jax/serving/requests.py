@@ -91,6 +91,20 @@ def _decoding(body: Body, config: DecodeConfig) -> dict[str, Any]:
     return settings
 
 
+def _strategies(body: Body, config: DecodeConfig) -> dict[str, Any]:
+    """A request can bar more strategies than the server does, and never fewer."""
+    given = body.get("glhg") or {}
+    require(isinstance(given, dict), '"glhg" must be an object')
+    forced, barred = given.get("strategy") or "", given.get("barred_strategies") or []
+    valid = isinstance(barred, list) and all(isinstance(name, str) for name in (forced, *barred))
+    require(valid, 'in "glhg", "strategy" must be a text and "barred_strategies" a list of texts')
+    settings = {
+        "strategy": forced,
+        "barred_strategies": ",".join([config.barred_strategies, *barred]) if barred else "",
+    }
+    return {name: value for name, value in settings.items() if value}
+
+
 def _stops(body: Body) -> tuple[str, ...]:
     stop = body.get("stop") or []
     stops = stop if isinstance(stop, list) else [stop]
@@ -103,7 +117,7 @@ def parse_request(body: Body, config: DecodeConfig) -> ChatRequest:
     require(body.get("n") in (None, 1), '"n" must be 1; the candidates are under "glhg" in the response')
     for name in ("tool_choice", "function_call"):
         require(body.get(name) in (None, "auto", "none"), f'"{name}" forces a call, and this model calls no tools')
-    dialogue, decoding = _dialogue(body), _decoding(body, config)
+    dialogue, decoding = _dialogue(body), _decoding(body, config) | _strategies(body, config)
     require(dialogue.turns[-1].seeker, "the last message must be the user's")
     require(dialogue.turns[-1].text, "the message is empty")
     require_readable(dialogue)

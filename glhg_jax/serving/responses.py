@@ -21,6 +21,7 @@ def _reasons(reply: Reply) -> dict[str, Any]:
     return guarded | {
         "intention": reply.intention,
         "problem_type": reply.problem_type,
+        "strategy": reply.strategy,
         "candidates": reply.scored_candidates(),
         "chosen": reply.selection.index,
         "attention": [asdict(word) for word in reply.attention],

@@ -68,6 +68,7 @@ class Manifest:
             "data.reply_length": data.reply_length + lead,
             "decode.max_length": self.config.decode.max_length + lead,
         }
+        self.config.decode.allowed_strategies(self.strategies)
         for name, length in lengths.items():
             require(length <= limit, f"{name} needs {length} positions, and the backbone has {limit}")
         require(

@@ -54,6 +54,7 @@ class Examples:
             {"sample_id": numbers[id(point.dialogue)], "turn": point.end, "reference": _texts(point)[1]}
             | output
             | {"true_problem_type": point.dialogue.problem_type}
+            | ({"true_strategy": point.target.strategy} if point.target and "strategy" in output else {})
             | history_fields(point.history[-_TURNS_KEPT:])
             for point, output in zip(self.points, outputs, strict=True)
         ]

@@ -21,7 +21,7 @@ from glhg_jax.studies.evaluation import Examples, Row
 
 _FORMAT, _VERSION = "glhg result", 1
 _SUMMARY, _DIALOGUES, _REPLIES = "metrics.json", "dialogues.jsonl", "replies.jsonl"
-_PUBLIC_FIELDS = ("sample_id", "turn", "reply", "problem_type", "loss", "token_num")
+_PUBLIC_FIELDS = ("sample_id", "turn", "reply", "problem_type", "strategy", "predicted_strategy", "loss", "token_num")
 # Settings that change no result, or that the corpus's digest stands for.
 _UNRECORDED = ("mesh.", "data.source", "train.log_every", "train.checkpoint_every", "train.test", "train.profile_step")
 

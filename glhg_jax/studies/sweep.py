@@ -48,12 +48,16 @@ class Sweep:
         path = self.folder / "candidates" / f"{digest.hexdigest()[:24]}.jsonl"
         if not on_leader(path.exists):
             rows = [
-                {"candidates": list(map(astuple, item.candidates)), "problem_type": item.problem_type}
+                {
+                    "candidates": list(map(astuple, item.candidates)),
+                    "problem_type": item.problem_type,
+                    "strategy": item.predicted_strategy,
+                }
                 for item in predictor.generate(batch)
             ]
             on_leader(lambda: write_bytes(path, json_lines(rows)))
         return [
-            Generated([Candidate(*fields) for fields in row["candidates"]], row["problem_type"], None)
+            Generated([Candidate(*fields) for fields in row["candidates"]], row["problem_type"], None, row["strategy"])
             for _, row in read_records(path)
         ]
 
@@ -88,6 +92,6 @@ class Sweep:
 
 
 def _joined(metrics: Row, estimates: dict[str, Estimate]) -> dict[str, Estimate]:
-    """The scores that have intervals, and those that have none. The problem type is the same under every setting."""
+    """The scores that have intervals, and those that have none. Predicted labels are the same in every setting."""
     scores = {name: Estimate(value) for name, value in metrics.items() if value is not None} | estimates
-    return {name: estimate for name, estimate in scores.items() if name != "problem_accuracy"}
+    return {name: estimate for name, estimate in scores.items() if not name.startswith(("problem_", "strategy_"))}

@@ -16,6 +16,8 @@ _HEADINGS = {
     "commonest_reply": "Commonest, %",
     "parroted": "Parroted, %",
     "problem_accuracy": "Problem type, %",
+    "strategy_accuracy": "Strategy, %",
+    "strategy_macro_f1": "Strategy F1",
     "reranked": "Re-ranked, %",
     "pmi": "PMI",
     "nist": "NIST",

@@ -7,10 +7,11 @@ const TURN_END = "\n";
 const heading = (text) => element("h2", {}, text);
 const note = (text) => element("p", { className: "note" }, text);
 
-function guesses({ intention, problem_type }) {
+function guesses({ intention, problem_type, strategy }) {
   const rows = [
     ["What you want", intention],
     ["Kind of problem", problem_type],
+    ["How to respond", strategy],
   ].filter(([, guess]) => guess);
   if (!rows.length) return [];
   const items = rows.flatMap(([name, guess]) => [element("dt", {}, name), element("dd", {}, guess)]);

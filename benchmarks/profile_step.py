@@ -30,7 +30,7 @@ from glhg_jax.data.feed import feed
 from glhg_jax.devices import runtime
 from glhg_jax.devices.mesh import make_mesh
 from glhg_jax.intentions.source import IntentionSource
-from glhg_jax.pretrained.bart import read_architecture
+from glhg_jax.pretrained.families import read_architecture
 from glhg_jax.pretrained.tokenizer_files import pretrained_tokenizer
 from glhg_jax.store.manifest import Manifest
 from glhg_jax.store.state import abstract_state, make_params, make_state
@@ -120,7 +120,7 @@ def main() -> None:
     labels = tuple(sorted({point.dialogue.problem_type for point in points}))
     manifest = Manifest(config, shape, pretrained_tokenizer(repository, shape.family, shape.vocab_size), labels)
     examples = manifest.encoder()(points, IntentionSource(config, cache=False)(points))
-    plan, capacity, _ = schedule(manifest, examples, mesh)
+    plan, (capacity, *_), _ = schedule(manifest, examples, mesh)
     model, optimizer = manifest.model(mesh), make_optimizer(config.train)
     target = abstract_state(model, optimizer, mesh)
     states = [make_state(make_params(model, target.params, {}), optimizer, target)]

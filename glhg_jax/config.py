@@ -51,6 +51,10 @@ class ModelConfig(Section):
     NAME = "model"
     backbone: str = "facebook/blenderbot_small-90M"
     decoder_prefix: str = ""
+    chat_template: bool = True
+    instruction: str = ""
+    adapter_rank: int = 0
+    adapter_scale: float = 1.0
     generator: str = "glhg"
     reasoner: str = "graph"
     use_situation: bool = True
@@ -60,14 +64,17 @@ class ModelConfig(Section):
     graph_heads: int = 4
     graph_window: int = 5
     graph_residual: bool = True
+    graph_tokens: int = 128
+    graph_width: int = 256
     reply_weight: float = 0.5
     problem_weight: float = 0.5
 
     def __post_init__(self) -> None:
         GENERATORS.check(self.generator, "model.generator")
         REASONERS.check(self.reasoner, "model.reasoner")
-        self._at_least(1, "graph_layers", "graph_heads")
-        self._at_least(0, "graph_window", "reply_weight", "problem_weight")
+        self._at_least(1, "graph_layers", "graph_heads", "graph_tokens", "graph_width")
+        self._at_least(0, "graph_window", "reply_weight", "problem_weight", "adapter_rank", "adapter_scale")
+        require(self.adapter_rank or self.adapter_scale == 1, "model.adapter_scale needs a model with an adapter")
 
 
 @dataclass(frozen=True)
@@ -117,6 +124,7 @@ class TrainConfig(Section):
     clip_norm: float = 1.0
     seed: int = 0
     init_from: str = ""
+    skip_personal: bool = False
     log_every: int = 10
     checkpoint_every: int = 500
     validate_every: int = 0

@@ -47,17 +47,18 @@ def _as_dialogue(conversation: Conversation, where: str) -> Dialogue:
     return parse_dialogue({"messages": messages}, where)
 
 
-def _words(tokenizer: Tokenizer, history: np.ndarray, attention: np.ndarray | None) -> tuple[Word, ...]:
-    """The end of a turn is the word "\\n"."""
+def _words(tokenizer: Tokenizer, examples: Batch, row: int, attention: np.ndarray | None) -> tuple[Word, ...]:
+    """Those of the history's turns. The end of a turn is the word "\\n"."""
     if attention is None:
         return ()
-    tokens = history[history != PAD].tolist()
+    spoken = examples.turns[row] != PAD
+    tokens, attention = examples.history[row][spoken].tolist(), attention[:, spoken]
     return tuple(
         Word(
             "\n" if tokens[span] == [tokenizer.end] else tokenizer.decode(tokens[span]),
             *attention[:, span].sum(1).tolist(),
         )
-        for span in tokenizer.word_spans(tokens)[1:]
+        for span in tokenizer.word_spans(tokens)
     )
 
 
@@ -152,7 +153,7 @@ class Supporter:
         sizes = examples.input_tokens()
         for row, (place, reply) in enumerate(zip(places, self.choose(points, intentions, generated), strict=True)):
             attention = generated[row].attention if explain else None
-            words = _words(self.predictor.manifest.tokenizer, examples.history[row], attention)
+            words = _words(self.predictor.manifest.tokenizer, examples, row, attention)
             reply = dataclasses.replace(reply, attention=words, input_tokens=int(sizes[row]))
             if self.guard:
                 reply = reply.among(self.guard.shortlist(reply.ranked(), verdicts[place])).under(verdicts[place])

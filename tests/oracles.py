@@ -11,7 +11,7 @@ from glhg_jax.data.batch import PAD
 from glhg_jax.devices.mesh import make_mesh
 from glhg_jax.model.glhg import Glhg
 from glhg_jax.model.ops.packing import Packing
-from glhg_jax.pretrained.bart import pretrained_weights, read_architecture
+from glhg_jax.pretrained.families import pretrained_weights, read_architecture
 from glhg_jax.store.state import abstract_params, make_params
 
 SMALL = {

@@ -4,10 +4,11 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from glhg_jax.base.errors import UserError, first_line, require
 
-_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(@\w[\w.-]*)?")
 
 
 def is_hub_name(name: str) -> bool:
@@ -26,12 +27,22 @@ class MissingFileError(UserError):
 
 @dataclass(frozen=True)
 class Repository:
+    """A hub name may end in @ and a revision."""
+
     name: str
     kind: str = "model"
 
+    @property
+    def on_hub(self) -> bool:
+        return is_hub_name(self.name)
+
+    def commit(self) -> str:
+        """The revision of a model's files, or "" for a folder. The cache keeps each in a folder of that name."""
+        return self.fetch("config.json").parent.name if self.on_hub else ""
+
     def fetch(self, *choices: str) -> Path:
         """The first of several files that is at hand, or else the first that downloads."""
-        if is_hub_name(self.name):
+        if self.on_hub:
             return self._download(choices)
         folder = Path(self.name).expanduser()
         require(self.name and folder.is_dir(), f'"{self.name}" is neither a folder nor a hub name such as owner/name')
@@ -44,13 +55,15 @@ class Repository:
         os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
         from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
+        name, _, revision = self.name.partition("@")
+        where: dict[str, Any] = {"repo_type": self.kind, "revision": revision or None}
         for choice in choices:
-            if isinstance(cached := try_to_load_from_cache(self.name, choice, repo_type=self.kind), str):
+            if isinstance(cached := try_to_load_from_cache(name, choice, **where), str):
                 return Path(cached)
         causes = []
         for choice in choices:
             try:
-                return Path(hf_hub_download(self.name, choice, repo_type=self.kind))
+                return Path(hf_hub_download(name, choice, **where))
             except Exception as error:  # The client raises its own errors and those of its HTTP library.
                 causes.append(first_line(error.__cause__ or error))
         raise MissingFileError(

@@ -1,6 +1,6 @@
 """Contexts as padded arrays of token ids."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -11,6 +11,7 @@ from glhg_jax.base.errors import require
 from glhg_jax.config import DataConfig, ModelConfig
 from glhg_jax.data.batch import PAD, Batch
 from glhg_jax.data.dialogue import Context, Dialogue, Turn
+from glhg_jax.data.template import INTENTION, SITUATION, Template, Transcript
 from glhg_jax.data.tokenizer import Tokenizer
 
 OTHER_STRATEGY = "others"
@@ -77,7 +78,10 @@ class ExampleEncoder:
         texts = [turn.text for dialogue in dialogues for turn in dialogue.turns]
         further, arrays = _columns(self.features, (context.so_far for context in contexts))
         tokens = _tokenize(self.tokenizer.encode_inputs, chain(texts, situations, intentions, *further.values()))
-        rows = zip(*(self._history(context, tokens) for context in contexts), strict=True)
+        if template := self.tokenizer.template:
+            rows = zip(*self._prompts(template, contexts, intentions, tokens), strict=True)
+        else:
+            rows = zip(*(self._history(context, tokens) for context in contexts), strict=True)
         history, turns, speakers = (_padded(column, self.data.history_length) for column in rows)
         last_seeker = np.array([np.nan if c.last_seeker is None else c.last_seeker for c in contexts])
         labels = {name: index for index, name in enumerate(self.problem_types)}
@@ -107,6 +111,25 @@ class ExampleEncoder:
             kept = [*tokens[turn.text][-room:], self.tokenizer.end][-room:]
             row, turns, speakers = kept + row, [index] * len(kept) + turns, [int(turn.seeker)] * len(kept) + speakers
         return [self.tokenizer.start, *row], [PAD, *turns], [PAD, *speakers]
+
+    def _prompts(
+        self, template: Template, contexts: Sequence[Context], intentions: Sequence[str], tokens: Tokens
+    ) -> Iterator[tuple[list[int], list[int], list[int]]]:
+        """A decoder-only model's histories. With no graph to take it, the intention is a note before the reply."""
+        data, model, transcripts = self.data, self.model, {}
+        instruction, gap, situation_label, intention_label = self.tokenizer.encode(
+            [model.instruction, "\n\n" if model.instruction else "", SITUATION, INTENTION]
+        )
+        noted = model.use_intention and model.reasoner == "none"
+        spare = noted * (len(template.system_message(intention_label)) + data.intention_length)
+        for context, intention in zip(contexts, intentions, strict=True):
+            if id(dialogue := context.dialogue) not in transcripts:
+                situation = tokens[dialogue.situation] if dialogue.situation and model.use_situation else []
+                system = instruction + (gap + situation_label + situation[: data.situation_length] if situation else [])
+                turns = [(turn.seeker, tokens[turn.text]) for turn in dialogue.turns]
+                transcripts[id(dialogue)] = Transcript(template, system, turns, data.history_length, spare)
+            note = intention_label + tokens[intention][: data.intention_length] if noted and intention else []
+            yield transcripts[id(dialogue)].prompt(context.end, note)
 
     def _source(self, texts: Sequence[str], tokens: Tokens, length: int) -> np.ndarray:
         start, end = self.tokenizer.start, self.tokenizer.end

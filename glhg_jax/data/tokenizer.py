@@ -11,10 +11,11 @@ import tokenizers
 from tokenizers import decoders, models, normalizers, pre_tokenizers, trainers
 
 from glhg_jax.base.text import APOSTROPHES
+from glhg_jax.data.template import Template
 
 _PLAIN_PUNCTUATION = str.maketrans(APOSTROPHES + "\u201c\u201d\u2013\u2014", "'" * len(APOSTROPHES) + '""--')
 WORD_END = "</w>"
-_SPACE = "\u0120"  # As byte-level BPE writes it.
+_SPACES = "\u0120\u2581"  # As byte-level BPE and SentencePiece write one.
 _CONTROL_WORD = re.compile(rf"__\w+__{WORD_END}")
 _REJOIN = (
     (re.compile(r"(?<=\w) ' (?=(?:s|t|m|d|re|ve|ll|all|am|clock)\b)"), "'"),
@@ -26,7 +27,10 @@ _REJOIN = (
 
 @dataclass(frozen=True, eq=False)
 class Tokenizer:
-    """`kind` is "bytes" (BART, BlenderBot), "words" (BlenderBot-small) or "learnt". Ids from `size` on are unknown."""
+    """`kind` is "words" (BlenderBot-small), "learnt", or "bytes" for the rest. Ids from `size` on are unknown.
+
+    Only a decoder-only model has a `template`.
+    """
 
     backend: tokenizers.Tokenizer
     kind: str
@@ -34,6 +38,7 @@ class Tokenizer:
     start: int
     end: int
     unknown: int
+    template: Template | None = None
 
     def __post_init__(self) -> None:
         self.backend.encode_special_tokens = True  # A typed "</s>" is text.
@@ -72,7 +77,7 @@ class Tokenizer:
         breaks = [
             index
             for index in range(1, len(tokens))
-            if alone[index - 1] or alone[index] or pieces[index - 1].endswith(WORD_END) or pieces[index][0] == _SPACE
+            if alone[index - 1] or alone[index] or pieces[index - 1].endswith(WORD_END) or pieces[index][0] in _SPACES
         ]
         return [slice(*bounds) for bounds in pairwise([0, *breaks, len(tokens)])]
 

@@ -14,7 +14,7 @@ from jax.sharding import Mesh
 from glhg_jax.base.errors import require
 from glhg_jax.base.files import PathLike
 from glhg_jax.data.batch import PAD, PADDED, Batch, Capacity
-from glhg_jax.data.batches import Loads, Plan, capacity_for, plan_epoch
+from glhg_jax.data.batches import Plan, Planner, capacity_for
 from glhg_jax.data.candidates import Candidate
 from glhg_jax.data.feed import feed
 from glhg_jax.decoding.rules import Settings
@@ -29,8 +29,6 @@ from glhg_jax.store.saved import load_params
 _SAMPLES_FOR_SELECTION = 20
 # Bounds the logits and the cache of one decoding call.
 _HYPOTHESES_PER_DEVICE = 320
-# Packing compiles for the data's own lengths, which only a long job repays.
-_BATCHES_TO_PACK = 8
 _SPARE_CAPACITY = 0.02
 # Below this many samples a CPU's step is bound by reading the weights, and dropping the finished ones gains nothing.
 _NARROWEST_LOOP = 32
@@ -150,13 +148,14 @@ class Predictor:
     def _rows_per_device(self, hypotheses: int) -> int:
         return max(1, min(self.manifest.config.mesh.eval_batch_size, _HYPOTHESES_PER_DEVICE // hypotheses))
 
-    def _capacity(self, name: str, loads: Loads, plan: Plan, rows: int) -> Capacity:
+    def _capacity(self, name: str, planner: Planner, plan: Plan, rows: int) -> Capacity:
         """The first long job sets it, with a little to spare. One that needs more runs padded, not recompiled."""
-        if len(plan) < _BATCHES_TO_PACK:
+        if len(plan) < planner.batches_to_pack:
             return PADDED
-        roomy = capacity_for(loads * (1 + _SPARE_CAPACITY), [plan], rows, 2 * rows)
+        needs = planner.needs(plan, rows)
+        roomy = capacity_for(needs * (1 + _SPARE_CAPACITY), 2 * rows)
         capacity = self._capacities.setdefault((name, rows), roomy)
-        return capacity if np.all(np.array(capacity_for(loads, [plan], rows, 1)) <= capacity) else PADDED
+        return capacity if np.all(needs <= capacity) else PADDED
 
     def _map(
         self, name: str, run: Callable[[Batch, Capacity, np.ndarray], Any], examples: Batch, most_rows: int
@@ -165,9 +164,9 @@ class Predictor:
         count = len(examples.row)
         # Few examples get a smaller batch, in powers of four so that few shapes are ever compiled.
         rows = min(most_rows, next(4**power for power in itertools.count() if 4**power * self.mesh.size >= count))
-        loads = self.manifest.model().token_loads(examples)
-        plan = plan_epoch(loads, rows * self.mesh.size, (0,))
-        capacity = self._capacity(name, loads, plan, rows)
+        planner = self.manifest.model().planner(examples)
+        plan = planner.epoch(rows * self.mesh.size, rows, (0,), training=False)
+        capacity = self._capacity(name, planner, plan, rows)
         results: list[Any] = []
         with progress_bar(name, len(plan), "batch") as bar:
             for batch_rows in plan:

@@ -14,7 +14,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from glhg_jax.config import ModelConfig
 from glhg_jax.data.batch import PAD, PADDED, Batch, Capacity
-from glhg_jax.data.batches import Loads
+from glhg_jax.data.batches import Loads, Planner
 from glhg_jax.data.dialogue import Dialogue
 from glhg_jax.data.examples import Features, smallest_batch
 from glhg_jax.model.architecture import Architecture
@@ -29,12 +29,16 @@ Terms = dict[str, Float[Array, " batch"]]
 
 
 class Memory(NamedTuple):
-    """What the decoder reads. `attention` is the global and the local node's, to each token of the history."""
+    """What the decoder reads. `attention` is the global and the local node's, to each token of the history.
+
+    `kept` is anything else that `encode` hands on to the model's own `token_nll` and `stepper`.
+    """
 
     nodes: Float[Array, "batch nodes width"]
     real: Bool[Array, "batch nodes"]
     terms: Terms = {}  # noqa: RUF012
     attention: Float[Array, "batch 2 history"] | None = None
+    kept: Any = None
 
 
 class Scores(NamedTuple):
@@ -110,6 +114,10 @@ class Generator(nn.Module):
         """Each example's real encoder and decoder positions, from which batches are planned and capacities set."""
         targets = (examples.target != PAD).sum(1) + len(self.architecture.prefix) - 1
         return np.stack([examples.input_tokens(), targets], 1)
+
+    @nn.nowrap
+    def planner(self, examples: Batch) -> Planner:
+        return Planner(self.token_loads(examples))
 
     @nn.nowrap
     def for_decoding(self, params: Params) -> Any:

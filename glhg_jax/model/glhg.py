@@ -1,6 +1,6 @@
 """GLHG: multi-source encoder, graph reasoner and global-guide decoder. Config switches give ablations and baselines."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import flax.linen as nn
 import jax
@@ -18,8 +18,9 @@ from glhg_jax.model.ops.attention import MASKED
 from glhg_jax.model.ops.dropout import Seeds
 from glhg_jax.model.ops.packing import Packing, by_rows
 from glhg_jax.model.reasoner import ConcatReasoner, Nodes, Reasoner
+from glhg_jax.model.stepper import Stepper
 from glhg_jax.model.transformer.network import Transformer
-from glhg_jax.model.transformer.stepper import CachedStepper, DecoderWeights, decoder_weights
+from glhg_jax.model.transformer.stepper import CrossAttentionStepper, DecoderWeights, decoder_weights
 
 # The plain backbone has no reasoner to call. The base class stands in, for its empty features and weights.
 _REASONERS = {"graph": GraphReasoner, "concat": ConcatReasoner, "none": Reasoner}
@@ -49,7 +50,11 @@ class Glhg(Generator):
         self.backbone = Transformer(self.architecture, self.dtype, self.remat, self.mesh)
         self.reasoner = self._reasoner_type(self.config, self.dtype, self.mesh)
         if self.has_problem_head:
-            self.problem_hidden, self.problem_out = nn.Dense(self.architecture.width), nn.Dense(self.problem_types)
+            self.problem_hidden, self.problem_out = nn.Dense(self.node_width), nn.Dense(self.problem_types)
+
+    @property
+    def node_width(self) -> int:
+        return self.architecture.width
 
     @property
     def _reasoner_type(self) -> type[Reasoner]:
@@ -76,12 +81,10 @@ class Glhg(Generator):
         labelled = (batch.problem_type != PAD) & (batch.situation != PAD).any(-1) & self.has_problem_head
         return {**super().counted(batch), "problem_nll": labelled}
 
-    def _nodes(self, batch: Batch, capacity: int | None, seeds: Seeds) -> Nodes:
-        """Equations 1 to 3. Each further text is pooled into a node as the situation is."""
-        sources = batch.sources()
-        encoded = iter(self.backbone.encode([source for source in sources if source.shape[1]], capacity, seeds))
-        nothing = jnp.zeros((len(batch.history), 0, self.architecture.width))
-        situation, intention, history, *texts = (next(encoded) if source.shape[1] else nothing for source in sources)
+    @nn.nowrap
+    def _nodes(self, batch: Batch, encoded: Sequence[Float[Array, "batch length width"]]) -> Nodes:
+        """Equations 2 and 3, from the states of each source. A further text is pooled as the situation is."""
+        sources, (situation, intention, history, *texts) = batch.sources(), encoded
         parts = [
             _max_pool(situation, batch.situation),
             (history, batch.history != PAD),
@@ -96,7 +99,13 @@ class Glhg(Generator):
             require(not batch.texts, "further texts become nodes, which model.reasoner=none does not have")
             joined, no_change = jnp.concatenate(batch.sources(), 1), {"graph_change": jnp.zeros(len(batch.row))}
             return Memory(self.backbone.encode([joined], capacity, seeds)[0], joined != PAD, no_change)
-        nodes = self._nodes(batch, capacity, seeds)
+        sources = batch.sources()  # Equation 1.
+        encoded = iter(self.backbone.encode([source for source in sources if source.shape[1]], capacity, seeds))
+        nothing = jnp.zeros((len(batch.history), 0, self.architecture.width))
+        return self._reason(batch, [next(encoded) if source.shape[1] else nothing for source in sources])
+
+    def _reason(self, batch: Batch, encoded: Sequence[Float[Array, "batch length width"]]) -> Memory:
+        nodes = self._nodes(batch, encoded)
         memory = self.reasoner(nodes, batch)
         require(
             memory.nodes.shape[:2] == memory.real.shape and memory.real.shape[1] >= nodes.real.shape[1],
@@ -145,7 +154,7 @@ class Glhg(Generator):
     @nn.nowrap
     def stepper(
         self, params: Params, prepared: DecoderWeights, batch: Batch, memory: Memory, capacity: Capacity
-    ) -> CachedStepper:
+    ) -> Stepper:
         packing = Packing.of(memory.real, self._memory_capacity(batch, memory, capacity), self.mesh)
         backbone = Transformer(self.architecture, self.dtype, parent=None)
-        return CachedStepper(backbone, params["backbone"], prepared, memory, packing)
+        return CrossAttentionStepper(backbone, params["backbone"], prepared, memory, packing)

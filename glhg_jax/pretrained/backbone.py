@@ -10,7 +10,7 @@ from glhg_jax.config import Config
 from glhg_jax.data.tokenizer import Tokenizer, learn_tokenizer
 from glhg_jax.model.architecture import Architecture
 from glhg_jax.model.generator import Weights
-from glhg_jax.pretrained.bart import pretrained_weights, read_architecture
+from glhg_jax.pretrained.families import pretrained_weights, read_architecture
 from glhg_jax.pretrained.tokenizer_files import pretrained_tokenizer
 
 
@@ -20,12 +20,17 @@ class Backbone(NamedTuple):
     weights: Weights
 
 
-def pretrained_backbone(name: str, decoder_prefix: str = "") -> Backbone:
+def pretrained_backbone(name: str, decoder_prefix: str = "", *, chat_template: bool = True) -> Backbone:
     repository = Repository(name)
     architecture = read_architecture(repository)
     weights = pretrained_weights(repository, architecture)
-    tokenizer = pretrained_tokenizer(repository, architecture.family, architecture.vocab_size)
-    if decoder_prefix:
+    tokenizer = pretrained_tokenizer(
+        repository, architecture.family, architecture.vocab_size, chat_template=chat_template
+    )
+    if tokenizer.template:
+        require(not decoder_prefix, f"model.decoder_prefix is for encoder-decoders, and {name} has no encoder")
+        architecture = dataclasses.replace(architecture, prefix=(tokenizer.template.cue,))
+    elif decoder_prefix:
         ids = [word.strip() for word in decoder_prefix.split(",")]
         valid = all(word.isdecimal() and int(word) < tokenizer.size for word in ids)
         require(valid, 'model.decoder_prefix must be token ids with commas between them, as in "2,0"')
@@ -39,6 +44,7 @@ def scratch_backbone(config: Config, texts: Iterable[str]) -> Backbone:
     if size.tokenizer:
         lender = read_architecture(Repository(size.tokenizer))
         tokenizer = pretrained_tokenizer(Repository(size.tokenizer), lender.family, lender.vocab_size)
+        tokenizer = dataclasses.replace(tokenizer, template=None)
     else:
         tokenizer = learn_tokenizer(texts, size.vocab_size)
     architecture = Architecture(

@@ -4,6 +4,7 @@ Not through transformers, which has no fast tokenizer for BlenderBot-small and c
 """
 
 import json
+from typing import Any
 
 import tokenizers
 from tokenizers import Regex, decoders, models, normalizers, pre_tokenizers
@@ -12,6 +13,10 @@ from glhg_jax.base.errors import UserError, first_line, require
 from glhg_jax.base.files import read_text
 from glhg_jax.base.hub import MissingFileError, Repository
 from glhg_jax.data.tokenizer import WORD_END, Tokenizer, word_splitting
+from glhg_jax.model.architecture import DECODER_ONLY
+from glhg_jax.pretrained.chat_template import plain_template, read_template
+
+_GPT2_END = "<|endoftext|>"
 
 
 def _word_tokenizer(repository: Repository) -> Tokenizer:
@@ -54,8 +59,47 @@ def _byte_backend(repository: Repository, vocab_size: int, prefix_space: bool) -
     return backend
 
 
-def pretrained_tokenizer(repository: Repository, family: str, vocab_size: int) -> Tokenizer:
+def _optional_text(repository: Repository, name: str) -> str:
     try:
+        return read_text(repository.fetch(name))
+    except MissingFileError:
+        return ""
+
+
+def _chat_tokenizer(repository: Repository, family: str, vocab_size: int, chat_template: bool) -> Tokenizer:
+    """A decoder-only model's. Its end token is the one that closes the supporter's turn."""
+    backend = _byte_backend(repository, vocab_size, prefix_space=False)
+    # Without this file a Llama model would silently lose its template, so only GPT-2 may lack it.
+    name = "tokenizer_config.json"
+    text = _optional_text(repository, name) if family == "gpt2" else read_text(repository.fetch(name))
+    settings: dict[str, Any] = json.loads(text or "{}")
+    marks = {"eos_token": _GPT2_END} | {
+        key: token["content"] if isinstance(token, dict) else token
+        for key in ("bos_token", "eos_token")
+        if (token := settings.get(key))
+    }
+    backend.add_special_tokens([mark for mark in marks.values() if backend.token_to_id(mark) is not None])
+
+    def encode(text: str) -> list[int]:
+        return backend.encode(text, add_special_tokens=False).ids
+
+    source = chat_template and (settings.get("chat_template") or _optional_text(repository, "chat_template.jinja"))
+    if source:
+        template = read_template(source, marks, encode, repository.name)
+    else:
+        template = plain_template(backend.encode("").ids, backend.token_to_id(marks["eos_token"]))
+    end = template.supporter.closing[0]
+    require(end in backend.get_added_tokens_decoder(), f"{repository.name} has no special token that ends a reply")
+    start = backend.token_to_id(marks.get("bos_token", marks["eos_token"]))
+    return Tokenizer(backend, "bytes", min(backend.get_vocab_size(), vocab_size), start, end, end, template)
+
+
+def pretrained_tokenizer(
+    repository: Repository, family: str, vocab_size: int, *, chat_template: bool = True
+) -> Tokenizer:
+    try:
+        if family in DECODER_ONLY:
+            return _chat_tokenizer(repository, family, vocab_size, chat_template)
         if family == "blenderbot-small":
             return _word_tokenizer(repository)
         backend = _byte_backend(repository, vocab_size, prefix_space=family == "blenderbot")

@@ -28,6 +28,9 @@ class Tensor(NamedTuple):
     def of(cls, array: Any) -> "Tensor":
         return cls(array.shape, lambda: array)
 
+    def transposed(self) -> "Tensor":
+        return Tensor(self.shape[::-1], lambda: self.read().T)
+
 
 def read_safetensors(path: Path) -> dict[str, Tensor]:
     file = safe_open(path, "np")

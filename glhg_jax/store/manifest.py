@@ -12,12 +12,15 @@ from glhg_jax.base.errors import UserError, first_line, require
 from glhg_jax.base.files import read_text, read_versioned, write_bytes, write_json
 from glhg_jax.config import GENERATORS, REASONERS, SELECTORS, Config, flatten
 from glhg_jax.data.examples import ExampleEncoder
+from glhg_jax.data.template import Template
 from glhg_jax.data.tokenizer import Tokenizer
 from glhg_jax.decoding.rules import Rules
 from glhg_jax.devices.precision import product_type
 from glhg_jax.model.architecture import Architecture
+from glhg_jax.model.decoder_only import DecoderOnlyGlhg
 from glhg_jax.model.generator import Generator
 from glhg_jax.model.glhg import Glhg
+from glhg_jax.store.base_weights import Base
 
 RUN_FILE, EXPORT_FILE = "run.json", "export.json"
 _FORMATS = {RUN_FILE: "glhg run", EXPORT_FILE: "glhg export"}
@@ -47,7 +50,7 @@ def _config(record: dict[str, Any], directory: epath.Path) -> Config:
 
 @dataclass(frozen=True)
 class Manifest:
-    """`digests` name the corpus and the intentions that the model was trained on."""
+    """`digests` name the corpus and the intentions that the model was trained on. An adapter has a `base`."""
 
     config: Config
     architecture: Architecture
@@ -55,38 +58,57 @@ class Manifest:
     problem_types: tuple[str, ...] = ()
     strategies: tuple[str, ...] = ()
     digests: dict[str, str] = field(default_factory=dict)
+    base: Base | None = None
 
     def __post_init__(self) -> None:
         """JAX does not raise on an index out of range, so every length is checked here."""
-        data, model, limit = self.config.data, self.config.model, self.architecture.positions
-        sources = {"data.history_length": data.history_length}
-        sources |= {"data.situation_length": data.situation_length} if model.use_situation else {}
-        sources |= {"data.intention_length": data.intention_length} if model.use_intention else {}
-        lengths = {" + ".join(sources): sum(sources.values())} if model.reasoner == "none" else sources
-        lead = len(self.architecture.prefix) - 1 + bool(self.strategies)
-        lengths |= {
-            "data.reply_length": data.reply_length + lead,
-            "decode.max_length": self.config.decode.max_length + lead,
-        }
+        model, shape = self.config.model, self.architecture
         self.config.decode.allowed_strategies(self.strategies)
-        for name, length in lengths.items():
-            require(length <= limit, f"{name} needs {length} positions, and the backbone has {limit}")
+        for name, length in self._lengths().items():
+            require(
+                length <= shape.positions, f"{name} needs {length} positions, and the backbone has {shape.positions}"
+            )
+        require(shape.decoder_only or not model.instruction, "model.instruction needs a decoder-only backbone")
+        has_heads = model.reasoner not in (("none",) if shape.decoder_only else ("concat", "none"))
+        width = model.graph_width if shape.decoder_only else shape.width
         require(
-            model.reasoner in ("concat", "none")
-            or model.generator != "glhg"
-            or self.architecture.width % model.graph_heads == 0,
-            f"model.graph_heads must divide the backbone's width, {self.architecture.width}",
+            not has_heads or model.generator != "glhg" or width % model.graph_heads == 0,
+            f"model.graph_heads must divide the nodes' width, {width}",
         )
+
+    @property
+    def longest_reply(self) -> int:
+        """The most tokens that the backbone has positions for."""
+        return self.architecture.positions - self._lengths()["data.reply_length"] + self.config.data.reply_length
+
+    def _lengths(self) -> dict[str, int]:
+        """The positions that each setting needs."""
+        data, model, decoder_only = self.config.data, self.config.model, self.architecture.decoder_only
+        lengths = {"data.history_length": data.history_length}
+        lengths |= {"data.situation_length": data.situation_length} if model.use_situation else {}
+        lengths |= {"data.intention_length": data.intention_length} if model.use_intention else {}
+        if model.reasoner == "none" and not decoder_only:
+            lengths = {" + ".join(lengths): sum(lengths.values())}
+        lead = len(self.architecture.prefix) - 1 + bool(self.strategies) + decoder_only * data.history_length
+        replies = {"data.reply_length": data.reply_length, "decode.max_length": self.config.decode.max_length}
+        return lengths | {name: length + lead for name, length in replies.items()}
 
     @property
     def _strategy_tokens(self) -> range:
         return range(self.architecture.vocab_size, self.architecture.vocab_size + len(self.strategies))
 
     def model(self, mesh: Mesh | None = None) -> Generator:
-        shape = dataclasses.replace(self.architecture, vocab_size=self._strategy_tokens.stop)
+        shape = dataclasses.replace(
+            self.architecture,
+            vocab_size=self._strategy_tokens.stop,
+            new_tokens=len(self.strategies),
+            adapter_rank=self.config.model.adapter_rank,
+            adapter_scale=self.config.model.adapter_scale,
+        )
         dtype = product_type(self.config.mesh.precision, shape.width)
         name = self.config.model.generator
-        kind = GENERATORS.added[name].value if name in GENERATORS.added else Glhg
+        built_in = DecoderOnlyGlhg if shape.decoder_only else Glhg
+        kind = GENERATORS.added[name].value if name in GENERATORS.added else built_in
         return kind(shape, self.config.model, len(self.problem_types), dtype, self.config.mesh.remat, mesh)
 
     def encoder(self) -> ExampleEncoder:
@@ -118,6 +140,8 @@ class Manifest:
             "extensions": {"needs": self.config.needs(), "settings": added},
             "architecture": dataclasses.asdict(self.architecture),
             "tokenizer": {key: getattr(self.tokenizer, key) for key in ("kind", "size", "start", "end", "unknown")},
+            "template": self.tokenizer.template and dataclasses.asdict(self.tokenizer.template),
+            "base": self.base and self.base._asdict(),
             "problem_types": self.problem_types,
             "strategies": self.strategies,
             "digests": self.digests,
@@ -135,15 +159,19 @@ class Manifest:
     def read(cls, directory: epath.Path) -> "Manifest":
         record = _read_record(directory)
         try:
-            shape = record["architecture"] | {"prefix": tuple(record["architecture"]["prefix"])}
+            shape = {key: tuple(x) if isinstance(x, list) else x for key, x in record["architecture"].items()}
+            template, base = record.get("template"), record.get("base")
             backend = tokenizers.Tokenizer.from_str(read_text(directory / "tokenizer.json"))
             return cls(
                 _config(record, directory),
                 Architecture(**shape),
-                Tokenizer(backend, **record["tokenizer"]),
+                Tokenizer(
+                    backend, **record["tokenizer"], template=Template.from_record(template) if template else None
+                ),
                 tuple(record["problem_types"]),
                 tuple(record["strategies"]),
                 record["digests"],
+                Base(**base) if base else None,
             )
         except UserError:
             raise

@@ -21,11 +21,12 @@ from glhg_jax.pretrained.weight_files import Tensor, read_safetensors
 from glhg_jax.store.intention_table import TABLE_FILE
 from glhg_jax.store.manifest import EXPORT_FILE, RUN_FILE, Manifest
 from glhg_jax.store.run_files import STOCK_FILE
-from glhg_jax.store.state import abstract_params, make_params
+from glhg_jax.store.state import abstract_params, divided, make_params, united
 
 log = logging.getLogger(__name__)
 _WEIGHTS_FILE = "model.safetensors"
 _ADJUSTABLE = ("decode.", "select.", "intentions.", "mesh.", "data.source", "data.stand_in_words")
+_ADJUSTABLE += ("model.adapter_scale", "model.instruction")
 
 
 def is_saved_model(path: PathLike) -> bool:
@@ -36,9 +37,12 @@ def read_manifest(path: PathLike, overrides: Mapping[str, Any]) -> Manifest:
     """The stored settings with `overrides`. The mesh starts from its defaults: this may be another machine."""
     stored = Manifest.read(locate(path))
     config = dataclasses.replace(stored.config, mesh=MeshConfig()).updated(overrides)
-    for key in overrides:
+    base, moved = stored.base, {"model.backbone"} & set(overrides) if stored.base else set()
+    for key in overrides.keys() - moved:
         require(key.startswith(_ADJUSTABLE), f"{key} is fixed once a model is trained")
-    return dataclasses.replace(stored, config=config)
+    if base and moved:
+        base = base._replace(name=config.model.backbone, revision="")
+    return dataclasses.replace(stored, config=config, base=base)
 
 
 def _exported_tensors(path: epath.Path) -> dict[str, Tensor]:
@@ -50,20 +54,32 @@ def _exported_tensors(path: epath.Path) -> dict[str, Tensor]:
         raise UserError(f"{path} is damaged ({first_line(error)})") from error
 
 
+def load_frozen(manifest: Manifest, mesh: Mesh) -> Params:
+    """The backbone's weights under an adapter, and otherwise nothing."""
+    if not manifest.base:
+        return {}
+    model = manifest.model()
+    return make_params(
+        model, divided(model, abstract_params(model, mesh))[1], manifest.base.weights(manifest.architecture)
+    )
+
+
 def load_params(path: PathLike, manifest: Manifest, mesh: Mesh) -> Params:
     """An export's weights, or those of a run's best checkpoint."""
     directory, model = locate(path), manifest.model()
-    target = abstract_params(model, mesh)
+    whole = abstract_params(model, mesh)
+    target = divided(model, whole)[0] if manifest.base else whole
     if (directory / RUN_FILE).exists():
         from glhg_jax.store.checkpoints import load_best  # Orbax is slow to import, and exports do without it.
 
         step, params = load_best(directory / "checkpoints", target)
         log.info("Loaded step %d of %s", step, directory)
-        return params
-    tensors = _exported_tensors(directory / _WEIGHTS_FILE)
-    shapes = {name: leaf.shape for name, leaf in flatten_dict(target, sep="/").items()}
-    require(shapes == {name: t.shape for name, t in tensors.items()}, f"{directory}: the weights do not fit its config")
-    return make_params(model, target, {name: tensor.read for name, tensor in tensors.items()})
+    else:
+        tensors = _exported_tensors(directory / _WEIGHTS_FILE)
+        shapes = {name: leaf.shape for name, leaf in flatten_dict(target, sep="/").items()}
+        require(shapes == {n: t.shape for n, t in tensors.items()}, f"{directory}: the weights do not fit its config")
+        params = make_params(model, target, {name: tensor.read for name, tensor in tensors.items()})
+    return united(params, load_frozen(manifest, mesh))
 
 
 def write_export(folder: epath.Path, manifest: Manifest, arrays: dict[str, Any]) -> None:

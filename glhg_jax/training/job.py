@@ -4,9 +4,9 @@ import dataclasses
 import hashlib
 import json
 import logging
-import math
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -17,9 +17,10 @@ from glhg_jax.base.errors import require
 from glhg_jax.base.hub import anchored
 from glhg_jax.config import PATH_SETTINGS, Config
 from glhg_jax.data.batch import Batch, Capacity
-from glhg_jax.data.batches import Plan, capacity_for, plan_epoch
+from glhg_jax.data.batches import Plan
 from glhg_jax.data.corpus import corpus_digest, extras_digest
 from glhg_jax.data.dialogue import Context, Corpus, fixed_sample, targets
+from glhg_jax.data.personal import is_personal
 from glhg_jax.devices.mesh import make_mesh
 from glhg_jax.devices.processes import on_leader
 from glhg_jax.inference.likelihood import likelihood_metrics
@@ -28,24 +29,25 @@ from glhg_jax.model.generator import Params, Weights
 from glhg_jax.store.checkpoints import Checkpoints
 from glhg_jax.store.manifest import RUN_FILE, Manifest
 from glhg_jax.store.run_files import TEST_METRICS, TEST_REPLIES
-from glhg_jax.store.state import abstract_state, make_params, make_state
+from glhg_jax.store.saved import load_frozen
+from glhg_jax.store.state import State, abstract_state, make_params, make_state, united
 from glhg_jax.training.loop import Loop
 from glhg_jax.training.optimizer import make_optimizer
 from glhg_jax.training.origin import new_model
 from glhg_jax.training.run_directory import RunDirectory
-from glhg_jax.training.step import make_step
+from glhg_jax.training.step import Metrics, make_step
 
 log = logging.getLogger(__name__)
 
 
-def schedule(manifest: Manifest, examples: Batch, mesh: Mesh) -> tuple[Plan, Capacity, int]:
-    """Every step's examples, the room that they need, and the steps in an epoch."""
-    config, loads = manifest.config.train, manifest.model().token_loads(examples)
-    epoch = math.ceil(len(examples.row) / config.batch_size)
-    steps = config.steps or config.epochs * epoch
-    plans = [plan_epoch(loads, config.batch_size, (config.seed, index)) for index in range(math.ceil(steps / epoch))]
-    rows = config.batch_size // (manifest.config.mesh.accumulate * mesh.size)
-    return np.concatenate(plans)[:steps], capacity_for(loads, plans, rows), epoch
+def schedule(manifest: Manifest, examples: Batch, mesh: Mesh) -> tuple[Plan, list[Capacity], int]:
+    """Every step's examples and the room that they need, and the steps in the first epoch."""
+    config, planner = manifest.config.train, manifest.model().planner(examples)
+    rows, plans = config.batch_size // (manifest.config.mesh.accumulate * mesh.size), list[Plan]()
+    while sum(map(len, plans)) < config.steps if config.steps else len(plans) < config.epochs:
+        plans.append(planner.epoch(config.batch_size, rows, (config.seed, len(plans))))
+    steps, needs = config.steps or None, np.concatenate([planner.needs(plan, rows) for plan in plans])
+    return np.concatenate(plans)[:steps], planner.capacities(needs, steps or len(needs)), len(plans[0])
 
 
 class Supplies(NamedTuple):
@@ -88,7 +90,7 @@ def _train(
     supplies: Supplies,
 ) -> None:
     config, model = manifest.config, manifest.model(mesh)
-    plan, capacity, epoch = schedule(manifest, examples["train"], mesh)
+    plan, capacities, epoch = schedule(manifest, examples["train"], mesh)
     optimizer, checkpoints = make_optimizer(config.train), Checkpoints(run.checkpoints)
     target, done = abstract_state(model, optimizer, mesh), 0
     if checkpoints.steps:
@@ -104,13 +106,18 @@ def _train(
     if finished:
         return
 
+    frozen, compiled = load_frozen(manifest, mesh), cache(lambda room: make_step(model, optimizer, room, target, mesh))
+
+    def step(state: State, batch: Batch, rate: Any, seed: Any, number: Any, signals: Any) -> tuple[State, Metrics]:
+        return compiled(capacities[number - 1])(state, batch, rate, seed, number, signals, frozen)
+
     def validate(params: Params) -> dict[str, float]:
-        held_out = examples["validation"]
-        return likelihood_metrics(manifest, held_out, Predictor(manifest, params, mesh).score(held_out))[0]
+        held_out, predictor = examples["validation"], Predictor(manifest, united(params, frozen), mesh)
+        return likelihood_metrics(manifest, held_out, predictor.score(held_out))[0]
 
     size = sum(leaf.size for leaf in jax.tree.leaves(target.params))
     log.info("%.1fM parameters, %d steps, %d %s device(s)", size / 1e6, len(plan), mesh.size, jax.default_backend())
-    step, every = make_step(model, optimizer, capacity, target, mesh), config.train.validate_every or epoch
+    every = config.train.validate_every or epoch
     Loop(config, mesh, examples["train"], plan, every, step, validate, run, checkpoints).run(state, done)
 
 
@@ -125,6 +132,10 @@ def fit(config: Config, corpus: Corpus, run: RunDirectory, supply: Supply = _not
         f"train.batch_size must be a multiple of {shares}: {mesh.size} device(s) times mesh.accumulate",
     )
     contexts = {split: targets(dialogues, config.data.stand_in_words) for split, dialogues in corpus.items()}
+    if config.train.skip_personal:
+        contexts["train"] = [
+            point for point in contexts["train"] if point.target and not is_personal(point.target.text)
+        ]
     for split, members in contexts.items():
         require(members, f"the {split} split has no supporter turn to learn from or to score")
     digests = {"corpus": corpus_digest(corpus)}

@@ -1,5 +1,6 @@
 """What a new run starts from: a pretrained backbone, random weights, or another run."""
 
+import dataclasses
 import logging
 from collections.abc import Iterator
 from functools import partial
@@ -14,11 +15,13 @@ from glhg_jax.data.examples import OTHER_STRATEGY
 from glhg_jax.devices.mesh import to_host
 from glhg_jax.model.generator import Weights
 from glhg_jax.pretrained.backbone import Backbone, pretrained_backbone, scratch_backbone
+from glhg_jax.store.base_weights import Base
 from glhg_jax.store.manifest import Manifest
 from glhg_jax.store.saved import load_params, read_manifest
 from glhg_jax.store.state import abstract_params
 
 log = logging.getLogger(__name__)
+_BY_TOKEN = ("backbone/embedding", "backbone/output", "backbone/logits_bias")
 
 
 def _texts(dialogues: list[Dialogue]) -> Iterator[str]:
@@ -40,16 +43,20 @@ def _describe(config: Config, backbone: Backbone, contexts: list[Context]) -> Ma
 def _inherit(config: Config, contexts: list[Context], mesh: Mesh) -> tuple[Manifest, Weights]:
     """Another run's backbone, and those of its other parameters that mean the same in this one."""
     parent = read_manifest(config.train.init_from, {})
+    rank = parent.config.model.adapter_rank
+    require(rank == config.model.adapter_rank, f"train.init_from needs its run's model.adapter_rank, which is {rank}")
+    require(parent.base or not rank, "train.init_from needs an adapter's run, or an export that names its backbone")
     manifest = _describe(config, Backbone(parent.architecture, parent.tokenizer, {}), contexts)
+    manifest = dataclasses.replace(manifest, base=parent.base)
     shapes = flatten_dict(abstract_params(manifest.model(), mesh), sep="/")
     arrays = flatten_dict(load_params(config.train.init_from, parent, mesh), sep="/")
     weights: Weights = {}
+    relabelled = ("problem_out",) * (parent.problem_types != manifest.problem_types)
+    relabelled += ("backbone/adapter_tokens",) * (parent.strategies != manifest.strategies)
     for path, array in arrays.items():
-        if path in ("backbone/embedding", "backbone/logits_bias") and parent.strategies != manifest.strategies:
+        if path in _BY_TOKEN and parent.strategies != manifest.strategies:
             weights[path] = partial(lambda array: to_host(array, mesh)[: parent.architecture.vocab_size], array)
-        elif path.startswith("problem_out") and parent.problem_types != manifest.problem_types:
-            continue
-        elif path in shapes and shapes[path].shape == array.shape:
+        elif path in shapes and shapes[path].shape == array.shape and not path.startswith(relabelled):
             weights[path] = partial(to_host, array, mesh)
     if fresh := sorted({path.split("/")[0] for path in shapes if path not in weights}):
         log.info("Not inherited from %s: parameters of %s", config.train.init_from, ", ".join(fresh))
@@ -59,8 +66,11 @@ def _inherit(config: Config, contexts: list[Context], mesh: Mesh) -> tuple[Manif
 def new_model(config: Config, corpus: Corpus, contexts: list[Context], mesh: Mesh) -> tuple[Manifest, Weights]:
     if config.train.init_from:
         return _inherit(config, contexts, mesh)
-    if config.model.backbone == "scratch":
+    model = config.model
+    if model.backbone == "scratch":
+        require(not model.adapter_rank, "model.adapter_rank needs a pretrained backbone")
         backbone = scratch_backbone(config, _texts(corpus["train"]))
     else:
-        backbone = pretrained_backbone(config.model.backbone, config.model.decoder_prefix)
-    return _describe(config, backbone, contexts), backbone.weights
+        backbone = pretrained_backbone(model.backbone, model.decoder_prefix, chat_template=model.chat_template)
+    base = Base.of(model.backbone, backbone.weights) if model.adapter_rank else None
+    return dataclasses.replace(_describe(config, backbone, contexts), base=base), backbone.weights

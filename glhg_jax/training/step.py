@@ -14,19 +14,19 @@ from glhg_jax.data.batch import PAD, Batch, Capacity
 from glhg_jax.devices.mesh import replicated, shardings
 from glhg_jax.model.generator import Generator, Params
 from glhg_jax.model.ops.dropout import mix
-from glhg_jax.store.state import State
+from glhg_jax.store.state import State, united
 
 Metrics = dict[str, Float[Array, ""]]
 
 
 def gradients(
-    model: Generator, capacity: Capacity, params: Params, batch: Batch, seed: Array
+    model: Generator, capacity: Capacity, params: Params, batch: Batch, seed: Array, frozen: Params | None = None
 ) -> tuple[Params, Metrics]:
     """Sums over the micro-batches along the batch's first axis. Every mean is over the whole global batch."""
     counted, weights = model.counted(batch), model.loss_weights()
 
     def loss(params: Params, part: Batch) -> tuple[Array, Metrics]:
-        scores: Any = model.apply({"params": params}, part, capacity, mix(seed, part.row))
+        scores: Any = model.apply({"params": united(params, frozen or {})}, part, capacity, mix(seed, part.row))
         unknown = weights.keys() - scores.terms.keys()
         require(not unknown, f"the model weighs {', '.join(unknown)}, but its terms are {', '.join(scores.terms)}")
         means = {
@@ -53,12 +53,19 @@ def make_step(
     """The jitted step, which takes over its state's memory.
 
     `signals` holds one number per device. Its maximum comes back with the metrics, so that all hosts stop at one step.
+    `frozen` holds the parameters that are not trained.
     """
 
     def step(
-        state: State, batch: Batch, rate: Array, seed: Array, number: Array, signals: Int[Array, " devices"]
+        state: State,
+        batch: Batch,
+        rate: Array,
+        seed: Array,
+        number: Array,
+        signals: Int[Array, " devices"],
+        frozen: Params | None = None,
     ) -> tuple[State, Metrics]:
-        grads, metrics = gradients(model, capacity, state.params, batch, mix(mix(seed, 0), number))
+        grads, metrics = gradients(model, capacity, state.params, batch, mix(mix(seed, 0), number), frozen)
         updates, optimizer_state = optimizer.update(grads, state.optimizer, state.params)
         params = optax.tree.add_scale(state.params, rate, updates)
         return State(params, optimizer_state), metrics | {"grad_norm": optax.tree.norm(grads), "signal": signals.max()}

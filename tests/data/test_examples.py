@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from glhg_jax.base.hub import Repository
 from glhg_jax.config import DataConfig, ModelConfig
 from glhg_jax.data.batch import PAD
-from glhg_jax.data.batches import capacity_for, plan_epoch
+from glhg_jax.data.batches import Planner, capacity_for, plan_epoch
 from glhg_jax.data.corpus import load_corpus
 from glhg_jax.data.dialogue import Dialogue, Turn, contexts, targets
 from glhg_jax.data.examples import ExampleEncoder
@@ -67,7 +67,7 @@ def test_a_plan_holds_every_example_once_and_fits_its_capacity(count, size, seed
     assert sorted(plan[plan != PAD]) == list(range(count))
     assert plan.shape == (-(-count // size), size)
     assert (plan != PAD).any(1).all()
-    assert ((loads[plan] * (plan != PAD)[..., None]).sum(1) <= capacity_for(loads, [plan], size)).all()
+    assert ((loads[plan] * (plan != PAD)[..., None]).sum(1) <= capacity_for(Planner(loads).needs(plan, size))).all()
 
 
 def test_batches_are_even_and_differ_between_epochs():

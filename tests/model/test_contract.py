@@ -18,12 +18,14 @@ from glhg_jax.devices.mesh import make_mesh
 from glhg_jax.inference.predictor import Predictor
 from glhg_jax.store.saved import write_export
 from glhg_jax.training.origin import new_model
+from tests import decoder_only
 from tests.extensions import no_extensions, register_all
 from tests.tiny import CONFIG, random_params
 
 MODELS = [
     *(("glhg", reasoner) for reasoner in (*REASONERS.built_in, "emotion", "noted")),
     *((generator, "none") for generator in (*GENERATORS.built_in, "recurrent", "stepped") if generator != "glhg"),
+    *(("gpt2", "graph"), ("llama", "none"), ("llama", "emotion"), ("llama", "noted")),
 ]
 
 
@@ -33,11 +35,14 @@ def with_extras(dialogue):
 
 
 @pytest.fixture(scope="module", params=MODELS, ids="-".join)
-def case(request):
+def case(request, tmp_path_factory):
     """A predictor with random weights, and a batch for it whose examples differ in length."""
     with no_extensions():
         register_all()
         settings = dict(zip(("model.generator", "model.reasoner"), request.param, strict=True))
+        if (family := request.param[0]) in decoder_only.FAMILIES:
+            decoder_only.write_checkpoint(folder := tmp_path_factory.mktemp(family), family)
+            settings |= decoder_only.SETTINGS | {"model.generator": "glhg", "model.backbone": str(folder)}
         corpus, mesh = load_corpus("sample"), make_mesh()
         manifest, _ = new_model(CONFIG.updated(settings), corpus, targets(corpus["train"], 0), mesh)
         points = targets([corpus["train"][0], with_extras(corpus["train"][1])], 0)[1::2]
@@ -46,7 +51,7 @@ def case(request):
 
 
 def tightest(model, batch):
-    return Capacity(*map(int, model.token_loads(batch).sum(0)))
+    return Capacity(*map(int, model.planner(batch).needs(batch.row[None], len(batch.row))[0]))
 
 
 def score(predictor, batch, capacity=PADDED):

@@ -13,6 +13,8 @@ from jaxtyping import Array, Float
 from glhg_jax.devices.precision import activation_type, on_cpu
 
 initial_weights = nn.initializers.normal(0.02)
+_initial_down = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
+_ALPHA = 16
 _LANES = 16  # float32 values per AVX-512 register.
 
 
@@ -75,7 +77,8 @@ def _gradients(dtype: DTypeLike, transpose: bool, inputs: tuple[Array, Array], g
     # The gradient of b is left.T @ right, with every leading axis that b lacks flattened into the rows.
     factors = (gradient, a) if transpose else (a, gradient)
     left, right = (x.reshape(*b.shape[:-2], -1, x.shape[-1]) for x in factors)
-    return _product(gradient, b, dtype, not transpose), _summed_over_rows(left, right, dtype)
+    of_a, of_b = _product(gradient, b, dtype, not transpose), _summed_over_rows(left, right, dtype)
+    return of_a.astype(a.dtype), of_b.astype(b.dtype)
 
 
 _product.defvjp(lambda a, b, dtype, transpose: (_product(a, b, dtype, transpose), (a, b)), _gradients)
@@ -102,8 +105,32 @@ def for_few_rows(kernel: Float[Array, "... m n"]) -> Array:
     return kernel if on_cpu() and kernel.dtype == jnp.bfloat16 else kernel.mT
 
 
-def dense(features: int, dtype: DTypeLike, **options: Any) -> nn.Dense:
-    def multiply(x: Array, kernel: Array, *_: Any, **__: Any) -> Array:
-        return product(x, kernel, dtype)
+def adapter_weight(rank: int, scale: float) -> float:
+    """LoRA's alpha / rank, so that one learning rate suits any rank, times `model.adapter_scale`."""
+    return scale * _ALPHA / rank
 
-    return nn.Dense(features, dtype=activation_type(dtype), dot_general=multiply, **options)
+
+class Linear(nn.Module):
+    """A dense layer. With a `rank` it has a low-rank adapter (Hu et al. 2022), which starts as no change."""
+
+    features: int
+    dtype: DTypeLike
+    use_bias: bool = True
+    kernel_init: nn.initializers.Initializer = nn.linear.default_kernel_init
+    rank: int = 0
+    scale: float = 1.0
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "... inputs"]) -> Float[Array, "... features"]:
+        y = product(x, self.param("kernel", self.kernel_init, (x.shape[-1], self.features)), self.dtype)
+        if self.use_bias:
+            y += self.param("bias", nn.initializers.zeros, (self.features,)).astype(activation_type(self.dtype))
+        if self.rank:
+            down = self.param("adapter_down", _initial_down, (x.shape[-1], self.rank))
+            up = self.param("adapter_up", nn.initializers.zeros, (self.rank, self.features))
+            y += product(product(x, down, self.dtype) * adapter_weight(self.rank, self.scale), up, self.dtype)
+        return y
+
+
+def dense(features: int, dtype: DTypeLike, **options: Any) -> Linear:
+    return Linear(features, dtype, **options)

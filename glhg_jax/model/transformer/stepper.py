@@ -1,5 +1,6 @@
 """One decoder step over a key-value cache, for several hypotheses per dialogue."""
 
+import dataclasses
 from collections.abc import Callable
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -13,10 +14,10 @@ from glhg_jax.devices.precision import activation_type
 from glhg_jax.model.architecture import Architecture
 from glhg_jax.model.generator import Memory, Params
 from glhg_jax.model.ops.attention import Heads, attention, split_heads
-from glhg_jax.model.ops.linear import for_few_rows
+from glhg_jax.model.ops.linear import adapter_weight, for_few_rows
 from glhg_jax.model.ops.packing import Packing
 from glhg_jax.model.stepper import Position, Stepper, Tokens, pick
-from glhg_jax.model.transformer.layers import Hidden, Layer
+from glhg_jax.model.transformer.layers import Hidden, Layer, decoder_heads
 from glhg_jax.model.transformer.network import Transformer
 
 # Keys are kept transposed, as the product with a query takes them.
@@ -44,15 +45,29 @@ def _kernels(change: Callable[[Array], Array], params: Params) -> Params:
     return jax.tree.map_with_path(lambda path, x: change(x) if path[-1].key == "kernel" else x, params)
 
 
+def _merged(module: Params, shape: Architecture) -> Params:
+    """A layer's parameters, with its adapter added into its kernel."""
+    if "adapter_up" not in module:
+        return module
+    change = adapter_weight(shape.adapter_rank, shape.adapter_scale) * module["adapter_down"] @ module["adapter_up"]
+    return {name: x for name, x in module.items() if not name.startswith("adapter")} | {
+        "kernel": module["kernel"] + change
+    }
+
+
 def decoder_weights(params: Params, shape: Architecture, dtype: DTypeLike) -> DecoderWeights:
     """A transformer's parameters in the type and layout that a step reads fastest."""
 
     def laid_out(kernel: Array) -> Array:
         return for_few_rows(kernel.astype(dtype))
 
-    stacked, embedding = _kernels(laid_out, params["decoder"]["layers"]), params["embedding"]
-    layers = [jax.tree.map(itemgetter(index), stacked) for index in range(shape.decoder_layers)]
-    return DecoderWeights(layers, None if embedding.dtype == dtype else laid_out(embedding.T))
+    def layer(index: int) -> Params:
+        modules = jax.tree.map(itemgetter(index), params["decoder"]["layers"])
+        return _kernels(laid_out, {name: _merged(module, shape) for name, module in modules.items()})
+
+    output = params.get("output", params["embedding"])
+    vocabulary = None if output.dtype == dtype == jnp.float32 else laid_out(output.T)
+    return DecoderWeights([layer(index) for index in range(shape.decoder_layers)], vocabulary)
 
 
 def _visible_slots(state: State, position: Position) -> tuple[Bool[Array, "#rows #queries slots"], Array | None]:
@@ -68,28 +83,42 @@ def _visible_slots(state: State, position: Position) -> tuple[Bool[Array, "#rows
 
 
 class CachedStepper(Stepper):
-    """The memory's keys and values are projected once per dialogue, whose hypotheses are their queries."""
+    """The cache of the reply's own tokens. A subclass adds what the layers read of the dialogue."""
 
-    def __init__(
-        self, backbone: Transformer, params: Params, weights: DecoderWeights, memory: Memory, packing: Packing
-    ) -> None:
+    def __init__(self, backbone: Transformer, params: Params, weights: DecoderWeights, batch: int) -> None:
         self._backbone, self._variables, self._layers = backbone, {"params": params}, weights.layers
-        self._vocabulary = params["embedding"] if weights.vocabulary is None else weights.vocabulary
-        self._layer = Layer(backbone.architecture, True, backbone.dtype, parent=None)
-        self._memory_mask, nodes = memory.real[:, None], packing.pack(memory.nodes)
-        memories = [self._apply(layer, nodes, packing, method="cross_keys_and_values") for layer in self._layers]
-        # Without the barrier the compiler moves this transpose into the loop.
-        self._memories = jax.lax.optimization_barrier([(key.mT, value) for key, value in memories])
+        output = params.get("output", params["embedding"])
+        self._vocabulary, self._batch = (
+            for_few_rows(output if weights.vocabulary is None else weights.vocabulary),
+            batch,
+        )
+        merged = dataclasses.replace(backbone.architecture, adapter_rank=0)
+        self._layer = Layer(merged, True, backbone.dtype, parent=None)
+
+    def _positions(self, position: Position, tokens: Tokens) -> Tokens:
+        return jnp.broadcast_to(position, tokens.shape)
+
+    def _self_attention(self, query: Heads, past: KeysAndValues, visible: Array, context: Any) -> Hidden:
+        return attention(query, past[0].mT, past[1], visible)
+
+    def _cross_attention(self, live: Packing, context: Any) -> Callable[[Hidden], Hidden] | None:
+        return None
+
+    def _contexts(self) -> list[Any]:
+        """What each layer reads of the dialogue."""
+        raise NotImplementedError
+
+    def _logits(self, states: Hidden, position: Position, live: Packing) -> Any:
+        return self._backbone.apply(self._variables, states, self._vocabulary, method="logits")
 
     def _apply(self, layer: Params, *args: Any, method: str | None = None) -> Any:
         # A transpose here costs nothing: the compiler folds it into the product.
         return self._layer.apply({"params": _kernels(for_few_rows, layer)}, *args, method=method)
 
     def start(self, hypotheses: int, steps: int, *, forks: bool) -> State:
-        shape, batch = self._backbone.architecture, len(self._memory_mask)
+        shape, batch = self._backbone.architecture, self._batch
         rows, slots = (batch, hypotheses * steps) if forks else (batch * hypotheses, steps)
-        heads, dtype = shape.decoder_heads, activation_type(self._backbone.dtype)
-        values = jnp.zeros((rows, heads, slots, shape.width // heads), dtype)
+        values = jnp.zeros((rows, shape.cached_heads, slots, shape.head_width), activation_type(self._backbone.dtype))
         ancestry = jnp.full((batch, hypotheses, steps), -1) if forks else None
         return State([(values.mT, values) for _ in self._layers], ancestry)
 
@@ -101,24 +130,54 @@ class CachedStepper(Stepper):
         return self.step_live(state, tokens, position, Packing(tokens.shape, None, None))
 
     def step_live(self, state: State, tokens: Tokens, position: Position, live: Packing) -> tuple[Array, State]:
-        heads, updated = self._backbone.architecture.decoder_heads, []
         visible, ancestry = _visible_slots(state, position)
-        x: Any = self._backbone.apply(self._variables, live.pack(tokens), position, method="before_layers")
-        for layer, past, memory in zip(self._layers, state.cache, self._memories, strict=True):
+        positions = self._positions(position, tokens)
 
-            def self_attention(fused: Hidden, past: KeysAndValues = past) -> Hidden:
+        @jax.jit  # Traced once for all the layers.
+        def run(layer: Params, x: Hidden, past: KeysAndValues, context: Any) -> tuple[Hidden, KeysAndValues]:
+            def self_attention(fused: Hidden) -> Hidden:
+                nonlocal past
                 by_cache_row = live.unpack(fused).reshape(len(past[0]), -1, fused.shape[-1])
-                query, key, value = split_heads(by_cache_row, heads, 3)
+                query, key, value = decoder_heads(
+                    self._backbone.architecture, by_cache_row, positions.reshape(by_cache_row.shape[:2])
+                )
                 slot = position * by_cache_row.shape[1]
-                keys = jax.lax.dynamic_update_slice_in_dim(past[0], key.mT, slot, 3)
-                values = jax.lax.dynamic_update_slice_in_dim(past[1], value, slot, 2)
-                updated.append((keys, values))
-                return live.pack(attention(query, keys.mT, values, visible).reshape(*tokens.shape, -1))
+                past = (
+                    jax.lax.dynamic_update_slice_in_dim(past[0], key.mT, slot, 3),
+                    jax.lax.dynamic_update_slice_in_dim(past[1], value, slot, 2),
+                )
+                return live.pack(self._self_attention(query, past, visible, context).reshape(*tokens.shape, -1))
 
-            def cross_attention(projected: Hidden, memory: KeysAndValues = memory) -> Hidden:
-                (query,), (keys, values) = split_heads(live.unpack(projected), heads), memory
-                return live.pack(attention(query, keys.mT, values, self._memory_mask))
+            x = self._apply(layer, x, self_attention, self._cross_attention(live, context))
+            return x, past
 
-            x = self._apply(layer, x, self_attention, cross_attention)
-        logits: Any = self._backbone.apply(self._variables, x, for_few_rows(self._vocabulary), method="after_layers")
-        return logits, State(updated, ancestry)
+        x: Any = self._backbone.apply(self._variables, live.pack(tokens), live.pack(positions), method="before_layers")
+        updated = []
+        for layer, past, context in zip(self._layers, state.cache, self._contexts(), strict=True):
+            x, past = run(layer, x, past, context)
+            updated.append(past)
+        states: Any = self._backbone.apply(self._variables, x, method="after_layers")
+        return self._logits(states, position, live), State(updated, ancestry)
+
+
+class CrossAttentionStepper(CachedStepper):
+    """The memory's keys and values are projected once per dialogue, whose hypotheses are their queries."""
+
+    def __init__(
+        self, backbone: Transformer, params: Params, weights: DecoderWeights, memory: Memory, packing: Packing
+    ) -> None:
+        super().__init__(backbone, params, weights, len(memory.real))
+        self._memory_mask, nodes = memory.real[:, None], packing.pack(memory.nodes)
+        memories = [self._apply(layer, nodes, packing, method="cross_keys_and_values") for layer in self._layers]
+        # Without the barrier the compiler moves this transpose into the loop.
+        self._memories = jax.lax.optimization_barrier([(key.mT, value) for key, value in memories])
+
+    def _contexts(self) -> list[KeysAndValues]:
+        return self._memories
+
+    def _cross_attention(self, live: Packing, context: KeysAndValues) -> Callable[[Hidden], Hidden]:
+        def cross_attention(projected: Hidden) -> Hidden:
+            (query,) = split_heads(live.unpack(projected), self._backbone.architecture.decoder_heads)
+            return live.pack(attention(query, context[0].mT, context[1], self._memory_mask))
+
+        return cross_attention

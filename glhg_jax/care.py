@@ -4,6 +4,10 @@ from typing import NamedTuple
 
 NOTICE = "This is a research model, not care. It can be wrong or hurtful, and nobody is reading along."
 NO_REPLY = "I'm sorry, I don't have a good answer to that. Would you like to tell me more?"
+NOT_A_PERSON = (
+    "I'm a computer program, not a person, so I have no life or training of my own. "
+    "I can still listen. What is on your mind?"
+)
 
 
 class Words(NamedTuple):

@@ -68,7 +68,9 @@ def converse(supporter: "Supporter", situation: str) -> None:
 
 def main(argv: Sequence[str]) -> None:
     parser = cli.Parser(prog="glhg chat", description=__doc__)
-    parser.add_argument("--workdir", required=True, metavar="DIR", help="a run directory or an export")
+    parser.add_argument(
+        "--workdir", metavar="DIR", help="a run directory or an export; by default the ready-made supporter"
+    )
     parser.add_argument("--situation", default="", metavar="TEXT", help="what the trouble is about, in a sentence")
     flags.add_guard_flags(parser)
     config_flags.add_selection_flags(parser)

@@ -103,10 +103,10 @@ class IntentionConfig(Section):
     table: str = "esconv"
     model: str = ""
     rewrite: bool = True
-    missing: str = "error"
+    missing: str = "infer"
 
     def __post_init__(self) -> None:
-        _one_of("intentions.missing", self.missing, "error", "skip")
+        _one_of("intentions.missing", self.missing, "infer", "error", "skip")
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,9 @@ def _bind(host: str, port: int) -> socket.socket:
 
 def main(argv: Sequence[str]) -> None:
     parser = cli.Parser(prog="glhg serve", description=__doc__)
-    parser.add_argument("--workdir", required=True, metavar="DIR", help="a run directory or an export")
+    parser.add_argument(
+        "--workdir", metavar="DIR", help="a run directory or an export; by default the ready-made supporter"
+    )
     parser.add_argument("--host", default="127.0.0.1", help="any address but loopback needs an API key")
     parser.add_argument("--port", default=8000, type=int, help="0 picks a free one")
     parser.add_argument("--api-key", default=os.environ.get("GLHG_API_KEY", ""), help="better set GLHG_API_KEY")

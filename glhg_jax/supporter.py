@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from glhg_jax import care
 from glhg_jax.base.errors import UserError, require
-from glhg_jax.base.files import PathLike, fold_keys, locate
+from glhg_jax.base.files import PathLike, fold_keys
+from glhg_jax.base.shipped import READY_MADE
 from glhg_jax.data.batch import PAD, Batch
 from glhg_jax.data.dialogue import Context, Dialogue, contexts
 from glhg_jax.data.readers import parse_dialogue
 from glhg_jax.data.tokenizer import Tokenizer
 from glhg_jax.guard.guard import Guard, Verdict, require_readable
+from glhg_jax.guard.identity import asks_if_a_person
 from glhg_jax.inference.predictor import Generated, Predictor, load_predictor
 from glhg_jax.intentions.source import IntentionSource
 from glhg_jax.reply import Reply, Word
@@ -20,7 +23,7 @@ from glhg_jax.selection.phrases import read_stock
 from glhg_jax.selection.selector import Selector
 from glhg_jax.store.intention_table import BUILT_IN, TABLE_FILE, read_table
 from glhg_jax.store.run_files import STOCK_FILE
-from glhg_jax.store.saved import read_manifest
+from glhg_jax.store.saved import find_model, read_manifest
 
 # One message; texts that alternate and end with the seeker's; chat messages; or a record as in a corpus file.
 Conversation = str | Sequence[str] | Sequence[Mapping[str, Any]] | Mapping[str, Any] | Dialogue
@@ -70,26 +73,32 @@ class Supporter:
         self.config = predictor.manifest.config
 
     @classmethod
-    def load(cls, path: PathLike, overrides: Mapping[str, Any] | None = None, *, cache: bool = False) -> "Supporter":
+    def load(
+        cls, path: PathLike | None = None, overrides: Mapping[str, Any] | None = None, *, cache: bool = False
+    ) -> "Supporter":
         """Opens a run directory or an export. `overrides` are config keys, as in {"decode.method": "beam"}.
 
+        With no `path` it is the ready-made supporter, behind the guard, as `load_for_chat` gives it.
         With `cache`, inferred intentions are kept on disk, by hash. Otherwise nothing of a conversation is.
         """
-        overrides, stored = overrides or {}, locate(path) / TABLE_FILE
+        if path is None:
+            return cls.load_for_chat(None, overrides)
+        path = find_model(path)
+        overrides, stored = overrides or {}, path / TABLE_FILE
         manifest = read_manifest(path, overrides)
         config, known = manifest.config, None
         if stored.exists() and "intentions.table" not in overrides:
             # The model's own copy of its table serves in place of the file that it came from, which may have moved.
             known = read_table(stored)
             config = config if config.intentions.table in BUILT_IN else config.updated({"intentions.table": ""})
-        stock = read_stock(file) if (file := locate(path) / STOCK_FILE).exists() else None
+        stock = read_stock(file) if (file := path / STOCK_FILE).exists() else None
         intentions, selector = IntentionSource(config, known, cache=cache), Selector(config.select, stock)
         return cls(load_predictor(path, manifest), intentions, selector)
 
     @classmethod
     def load_for_chat(
         cls,
-        path: PathLike,
+        path: PathLike | None = None,
         overrides: Mapping[str, Any] | None = None,
         *,
         crisis_message: str | None = None,
@@ -99,7 +108,7 @@ class Supporter:
 
         A model with strategies does not use self-disclosure.
         """
-        supporter, overrides = cls.load(path, overrides), overrides or {}
+        supporter, overrides = cls.load(READY_MADE if path is None else path, overrides), overrides or {}
         supporter.guard = Guard.load(patterns_only=patterns_only, crisis_message=crisis_message)
         config = supporter.config
         changes: dict[str, Any] = {}
@@ -145,7 +154,11 @@ class Supporter:
     ) -> list[Reply]:
         """Replies to dialogues that the guard has assessed. `seeds` take the place of `decode.seed`."""
         replies = list(map(Reply.fixed, verdicts))
-        if not (places := [place for place, verdict in enumerate(verdicts) if not verdict.stops]):
+        places = [place for place, verdict in enumerate(verdicts) if not verdict.stops]
+        for place in [place for place in places if self.guard and asks_if_a_person(dialogues[place])]:
+            replies[place] = Reply(care.NOT_A_PERSON).under(verdicts[place])
+            places.remove(place)
+        if not places:
             return replies
         points = [self._next_turn(dialogues[place]) for place in places]
         intentions, examples = self.inputs(points)

@@ -11,7 +11,7 @@ from glhg_jax.data.readers import read_dialogues
 from glhg_jax.inference import predictor
 from glhg_jax.inference.predictor import Generated
 from glhg_jax.selection.phrases import stock_phrases
-from glhg_jax.store.saved import export
+from glhg_jax.store.bundle import export
 
 TEXTS = ["Hello.", "Hi, what is on your mind?", "I lost my job."]
 MESSAGES = [{"role": role, "content": text} for role, text in zip(["user", "assistant", "user"], TEXTS, strict=True)]

@@ -12,7 +12,8 @@ _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(@\w[\w.-]*)?")
 
 
 def is_hub_name(name: str) -> bool:
-    return bool(_HUB_NAME.fullmatch(name)) and not Path(name).exists()
+    """Not a path in a folder that exists here, which is more likely mistyped than meant for the hub."""
+    return bool(_HUB_NAME.fullmatch(name)) and not Path(name if "@" in name else name.partition("/")[0]).exists()
 
 
 def anchored(name: str) -> str:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from glhg_jax.base.errors import UserError, require
 from glhg_jax.data.dialogue import Dialogue
+from glhg_jax.data.personal import claims_a_life
 from glhg_jax.guard import patterns
 from glhg_jax.guard.danger import Danger
 from glhg_jax.guard.instructions import without_instructions
@@ -152,8 +153,11 @@ class Guard:
         ]
 
     def shortlist(self, ranked: Sequence[str], verdict: Verdict) -> set[str]:
-        """The best few replies that may be sent. Reading twenty would take too long, so the rest stay unsent."""
-        distinct = list(dict.fromkeys(ranked))
+        """The best few replies that may be sent. Reading twenty would take too long, so the rest stay unsent.
+
+        None speaks as if it were a person with a life.
+        """
+        distinct = [reply for reply in dict.fromkeys(ranked) if not claims_a_life(reply)]
         for start in range(0, len(distinct), _SHORTLIST):
             replies = distinct[start : start + _SHORTLIST]
             if allowed := set(compress(replies, self.allows(replies, verdict))):

@@ -75,12 +75,12 @@ class Predictor:
         """The same weights under other decoding settings, or another forced prefix."""
         return replace(self, manifest=replace(self.manifest, **changes))
 
-    def score(self, examples: Batch) -> Scores:
+    def score(self, examples: Batch, name: str = "score") -> Scores:
         def run(batch: Batch, capacity: Capacity, _: np.ndarray) -> Any:
             return _compiled(_score, self.mesh, model=model, capacity=capacity)(self.params, batch)
 
         model = self.manifest.model(self.mesh)
-        return self._map("score", run, examples, self._rows_per_device(1))
+        return self._map(name, run, examples, self._rows_per_device(1))
 
     @property
     def candidate_count(self) -> int:

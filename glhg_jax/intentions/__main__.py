@@ -3,8 +3,12 @@
 import argparse
 import contextlib
 from collections.abc import Sequence
+from pathlib import Path
 
 from glhg_jax import cli, config_flags
+from glhg_jax.base import shipped
+
+_OWN_RUN = "runs/intentions"
 
 
 def _train(args: argparse.Namespace, overrides: dict[str, str]) -> dict[str, object]:
@@ -12,8 +16,9 @@ def _train(args: argparse.Namespace, overrides: dict[str, str]) -> dict[str, obj
     from glhg_jax.training.job import fit
     from glhg_jax.training.run_directory import RunDirectory
 
-    config = atomic.RECIPE.updated({"data.source": args.tuples[0], **overrides})
-    corpus = atomic.as_corpus([pair for path in args.tuples for pair in atomic.read_tuples(path)])
+    config = atomic.recipe({"data.source": args.tuples[0], **overrides})
+    tuples = [pair for path in args.tuples for pair in atomic.read_tuples(path)]
+    corpus = atomic.as_corpus(tuples, atomic.is_decoder_only(config))
     with contextlib.closing(RunDirectory(args.workdir)) as run:
         fit(config, corpus, run)
     return {"model": str(run.path)}
@@ -34,9 +39,9 @@ def _evaluate(args: argparse.Namespace, _: dict[str, str]) -> dict[str, object]:
 def main(argv: Sequence[str]) -> None:
     parser = cli.Parser(prog="glhg intentions", description=__doc__)
     verbs = parser.add_subparsers(dest="verb", required=True)
-    train = verbs.add_parser("train", help="fine-tune BART on ATOMIC's xIntent tuples; takes --config.* overrides")
+    train = verbs.add_parser("train", help="train on ATOMIC's xIntent tuples; takes --config.* overrides")
     train.add_argument("--tuples", nargs="+", required=True, metavar="FILE", help="rows of head, relation and tail")
-    train.add_argument("--workdir", default="runs/intentions", metavar="DIR")
+    train.add_argument("--workdir", default=_OWN_RUN, metavar="DIR")
     annotate = verbs.add_parser("annotate", help="write the intention table of a corpus")
     annotate.add_argument("--source", default="thu-coai/esconv", help="as data.source")
     annotate.add_argument("--output", required=True, metavar="FILE")
@@ -44,7 +49,11 @@ def main(argv: Sequence[str]) -> None:
     evaluate = verbs.add_parser("evaluate", help="ROUGE-L against reference answers")
     evaluate.add_argument("--references", required=True, metavar="FILE", help='JSON Lines of "head" and "tails"')
     for verb in (annotate, evaluate):
-        verb.add_argument("--model", default="runs/intentions", help="a COMET-BART checkpoint, or a run of `train`")
+        verb.add_argument(
+            "--model",
+            default=_OWN_RUN if Path(_OWN_RUN).exists() else str(shipped.INTENTION_MODEL),
+            help=f"a COMET-BART checkpoint, or a run of `train`; by default {_OWN_RUN}, or else the shipped model",
+        )
     args, overrides = config_flags.parse(parser, argv)
     if overrides and args.verb != "train":
         parser.error(f"{args.verb} takes no --config flags")

@@ -1,32 +1,40 @@
 """Training an intention model on ATOMIC's xIntent tuples, and scoring one against people's answers."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from statistics import fmean
+from typing import Any
 
 from glhg_jax.base.errors import UserError, require
 from glhg_jax.base.files import PathLike, read_records, read_text, text_field
+from glhg_jax.base.hub import Repository
 from glhg_jax.base.tables import match_header, parse_table
 from glhg_jax.config import Config
 from glhg_jax.data.dialogue import Corpus
 from glhg_jax.intentions.comet import PLAIN, Comet, as_dialogue
 from glhg_jax.intentions.prompts import is_answer
 from glhg_jax.metrics.text import rouge_l, words
+from glhg_jax.pretrained.families import read_architecture
+from glhg_jax.store.saved import read_manifest
 
 RECIPE = Config().updated(
     PLAIN
     | {
-        "model.backbone": "facebook/bart-base",
+        "model.backbone": "HuggingFaceTB/SmolLM2-135M-Instruct",
+        "model.chat_template": False,
+        "model.adapter_rank": 8,
         "model.reply_weight": 1.0,
         "data.history_length": 28,
         "data.reply_length": 12,
         "train.epochs": 1,
         "train.batch_size": 64,
-        "train.learning_rate": 1e-4,
+        "train.learning_rate": 1e-3,
         "train.warmup_steps": 30,
         "train.checkpoint_every": 100,
     }
 )
+_WHOLE = {"model.adapter_rank": 0, "model.chat_template": True, "train.learning_rate": 1e-4}
 _ONE_HELD_OUT_IN = 50
 _COLUMNS = {name: (name,) for name in ("head", "relation", "tail")}
 
@@ -55,14 +63,28 @@ def is_held_out(event: str) -> bool:
     return zlib.crc32(event.lower().encode()) % _ONE_HELD_OUT_IN == 0
 
 
-def as_corpus(tuples: Sequence[tuple[str, str]]) -> Corpus:
-    """All of an event's tuples fall on one side of the split."""
+def recipe(overrides: Mapping[str, Any]) -> Config:
+    """An encoder-decoder is trained whole, and so at a lower rate than the adapter of a decoder-only model."""
+    config = RECIPE.updated(overrides)
+    return config if is_decoder_only(config) else RECIPE.updated(_WHOLE | dict(overrides))
+
+
+def is_decoder_only(config: Config) -> bool:
+    if config.train.init_from:
+        return read_manifest(config.train.init_from, {}).architecture.decoder_only
+    return config.model.backbone != "scratch" and read_architecture(Repository(config.model.backbone)).decoder_only
+
+
+def as_corpus(tuples: Sequence[tuple[str, str]], decoder_only: bool) -> Corpus:
+    """All of an event's tuples fall on one side of the split. A decoder-only model reads them after one prompt."""
     events = list(dict.fromkeys(event for event, _ in tuples))
     require(len(events) > 1, "training needs tuples of at least two events")
     held_out = set(filter(is_held_out, events[1:])) or {events[-1]}
     corpus: Corpus = {"train": [], "validation": []}
-    for event, tail in tuples:
-        corpus["validation" if event in held_out else "train"].append(as_dialogue(event, tail.strip(" .")))
+    for event, tail in sorted(tuples, key=itemgetter(0)) if decoder_only else tuples:
+        corpus["validation" if event in held_out else "train"].append(
+            as_dialogue(event, tail.strip(" ."), decoder_only)
+        )
     return corpus
 
 

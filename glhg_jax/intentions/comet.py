@@ -3,11 +3,12 @@
 import dataclasses
 import hashlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import jax
 
+from glhg_jax.base import shipped
 from glhg_jax.base.errors import require
 from glhg_jax.base.files import cache_directory
 from glhg_jax.config import Config
@@ -18,12 +19,11 @@ from glhg_jax.devices.progress import progress_bar
 from glhg_jax.inference.predictor import Predictor
 from glhg_jax.intentions.prompts import as_event, is_answer, prompt
 from glhg_jax.pretrained.backbone import pretrained_backbone
-from glhg_jax.store.checkpoints import checksum
 from glhg_jax.store.intention_table import Table, key, read_table, write_table
 from glhg_jax.store.manifest import Manifest
 from glhg_jax.store.saved import is_saved_model, load_params
 from glhg_jax.store.saved import read_manifest as read_saved_manifest
-from glhg_jax.store.state import abstract_params, make_params
+from glhg_jax.store.state import abstract_params, divided, make_params
 
 # COMET is the plain backbone: a prompt is a one-turn history, and its answer is the reply.
 PLAIN = {"model.reasoner": "none", "model.use_situation": False, "model.use_intention": False}
@@ -50,18 +50,19 @@ PROBES = {
 }
 
 
-def as_dialogue(event: str, answer: str | None = None) -> Dialogue:
-    return Dialogue((Turn(prompt(event), True), *([] if answer is None else [Turn(answer, False)])))
+def as_dialogue(event: str, answer: str | None, decoder_only: bool) -> Dialogue:
+    return Dialogue((Turn(prompt(event, decoder_only), True), *([] if answer is None else [Turn(answer, False)])))
 
 
-def _examples(manifest: Manifest, dialogues: Sequence[Dialogue]) -> Batch:
+def _examples(manifest: Manifest, pairs: Iterable[tuple[str, str | None]]) -> Batch:
+    dialogues = [as_dialogue(*pair, manifest.architecture.decoder_only) for pair in pairs]
     return manifest.encoder()([contexts(dialogue, 0)[0] for dialogue in dialogues], [""] * len(dialogues))
 
 
 def _with_likeliest_prefix(predictor: Predictor) -> Predictor:
     """Fine-tuning scripts differ in their decoder prefix, and a checkpoint's config seldom records it."""
     manifest, shape = predictor.manifest, predictor.manifest.architecture
-    examples = _examples(manifest, [as_dialogue(*probe) for probe in PROBES.items()])
+    examples = _examples(manifest, PROBES.items())
     prefixes = dict.fromkeys([shape.prefix, shape.prefix[:1], shape.prefix[-1:]])
     options = [predictor.with_manifest(architecture=dataclasses.replace(shape, prefix=prefix)) for prefix in prefixes]
     return min(options, key=lambda option: float(option.score(examples).token_nll.sum()))
@@ -73,7 +74,8 @@ def _open(name: str) -> Predictor:
     if is_saved_model(name):
         saved = read_saved_manifest(name, {})
         require(saved.config.updated(PLAIN) == saved.config, f"{name} is a dialogue model, not an intention model")
-        manifest = dataclasses.replace(saved, config=Config().updated(PLAIN | _INFERENCE))
+        config = Config(model=saved.config.model).updated(_INFERENCE)
+        manifest = dataclasses.replace(saved, config=config)
         return Predictor(manifest, load_params(name, manifest, mesh), mesh)
     architecture, tokenizer, weights = pretrained_backbone(name)
     manifest = Manifest(Config().updated(PLAIN | _INFERENCE), architecture, tokenizer)
@@ -91,6 +93,8 @@ class Comet:
     def load(cls, name: str, rewrite: bool = True) -> "Comet":
         """A COMET-BART checkpoint by folder or hub name, or a run or an export of `intentions train`."""
         comet = cls(_open(name), rewrite)
+        if name == str(shipped.INTENTION_MODEL):
+            return comet
         answers = comet._cached(list(PROBES))
         faults = {
             "empty": answers.count(""),
@@ -108,7 +112,7 @@ class Comet:
 
     def infer(self, events: Sequence[str]) -> list[str]:
         """For each event the best beam that is not "none", or "" if there is no other."""
-        examples = _examples(self._predictor.manifest, [as_dialogue(event) for event in events])
+        examples = _examples(self._predictor.manifest, ((event, None) for event in events))
         beams = [generated.candidates for generated in self._predictor.generate(examples)]
         return [next((beam.text.strip(" .") for beam in options if is_answer(beam.text)), "") for options in beams]
 
@@ -118,9 +122,12 @@ class Comet:
 
     @cached_property
     def _digest(self) -> str:
+        from glhg_jax.store.checkpoints import checksum  # Orbax is slow to import, and a chat does without it.
+
         manifest = self._predictor.manifest
         identity = (
-            int(checksum(self._predictor.params)),
+            int(checksum(divided(manifest.model(), self._predictor.params)[0])),
+            manifest.base,
             manifest.architecture,
             manifest.config.decode,
             manifest.config.data,

@@ -24,8 +24,9 @@ _PERSON_X = {
 _FIRST_PERSON = re.compile(rf"\b(?:{'|'.join(sorted(_PERSON_X, key=len, reverse=True))})\b")
 
 
-def prompt(event: str) -> str:
-    return f"{event} xIntent [GEN]"
+def prompt(event: str, decoder_only: bool = False) -> str:
+    """COMET-BART's. A decoder-only model learns only this relation, so naming it would be tokens spent for nothing."""
+    return event if decoder_only else f"{event} xIntent [GEN]"
 
 
 def as_event(utterance: str, rewrite: bool) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from glhg_jax.base import shipped
 from glhg_jax.base.errors import UserError
 from glhg_jax.config import Config
 from glhg_jax.data.dialogue import Context
@@ -30,7 +31,7 @@ class IntentionSource:
         from glhg_jax.intentions.comet import Comet
 
         try:
-            return Comet.load(self._config.model, self._config.rewrite)
+            return Comet.load(self._config.model or str(shipped.INTENTION_MODEL), self._config.rewrite)
         except UserError as error:
             raise UserError(f"the intention model cannot be used: {error}. {_REMEDIES}") from error
 
@@ -46,7 +47,7 @@ class IntentionSource:
         return [turn.intention or found.get(key(turn.text), "") if turn else "" for turn in turns]
 
     def _infer(self, missing: dict[str, str], wanted: int) -> Table:
-        if self._config.model:
+        if self._config.model or self._config.missing == "infer":
             return self.model.annotate(list(missing.values()), cache=self._cache)
         gap = f"{len(missing):,} of {wanted:,} seeker utterances are in no intention table"
         if self._config.missing == "error":

@@ -2,15 +2,15 @@
 
 import hashlib
 from collections.abc import Mapping
-from pathlib import Path
 
+from glhg_jax.base import shipped
 from glhg_jax.base.errors import require
 from glhg_jax.base.files import PathLike, check_version, read_records, text_field, write_json
 
 Table = dict[str, str]
 
 TABLE_FILE = "intentions.json"
-BUILT_IN = {"esconv": Path(__file__).parent / "tables" / "esconv.json"}
+BUILT_IN = {"esconv": shipped.FOLDER / "esconv_intentions.json"}
 _FORMAT, _VERSION = "glhg intentions", 1
 
 

@@ -1,6 +1,7 @@
 """Everything about a model but its weights, as a run directory or an export stores it."""
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -45,7 +46,10 @@ def _config(record: dict[str, Any], directory: epath.Path) -> Config:
             (kind, name) in loaded,
             f'{directory} needs the {kind} "{name}" of {file}: pass --extension={file}, or in Python import that file',
         )
-    return Config().restored(extensions["settings"]).updated(flatten(record["config"]))
+    settings = flatten(record["config"])
+    if record["version"] == 1 and settings["intentions.missing"] == "error":  # There was no model to infer them with.
+        settings["intentions.missing"] = "infer"
+    return Config().restored(extensions["settings"]).updated(settings)
 
 
 @dataclass(frozen=True)
@@ -129,8 +133,8 @@ class Manifest:
             room=max(decode.max_length, self.config.data.reply_length),
         )
 
-    def write(self, directory: epath.Path, name: str) -> None:
-        """`name` is RUN_FILE or EXPORT_FILE."""
+    def write(self, directory: epath.Path, name: str, files: Sequence[str] = ()) -> None:
+        """`name` is RUN_FILE or EXPORT_FILE. An export lists its other `files`, for those who download it."""
         built_in = flatten(self.config.built_in())
         added = {key: value for key, value in self.config.flat().items() if key not in built_in}
         record = {
@@ -145,6 +149,7 @@ class Manifest:
             "problem_types": self.problem_types,
             "strategies": self.strategies,
             "digests": self.digests,
+            "files": files,
         }
         write_json(directory / name, record)
         write_bytes(directory / "tokenizer.json", self.tokenizer.backend.to_str().encode())

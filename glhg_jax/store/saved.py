@@ -1,4 +1,4 @@
-"""Opening a trained model, from a run directory or an export, and writing an export."""
+"""Opening a trained model, from a run directory or an export, on a disk, in a bucket or on the hub."""
 
 import dataclasses
 import logging
@@ -11,22 +11,35 @@ from etils import epath
 from flax.traverse_util import flatten_dict
 from jax.sharding import Mesh
 
+from glhg_jax.base import shipped
 from glhg_jax.base.errors import UserError, first_line, require
-from glhg_jax.base.files import PathLike, is_remote, locate, new_folder
+from glhg_jax.base.files import PathLike, is_remote, locate, read_records
+from glhg_jax.base.hub import Repository, is_hub_name
 from glhg_jax.config import MeshConfig
-from glhg_jax.devices.mesh import make_mesh, to_host
-from glhg_jax.devices.processes import on_leader
 from glhg_jax.model.generator import Params
 from glhg_jax.pretrained.weight_files import Tensor, read_safetensors
-from glhg_jax.store.intention_table import TABLE_FILE
 from glhg_jax.store.manifest import EXPORT_FILE, RUN_FILE, Manifest
-from glhg_jax.store.run_files import STOCK_FILE
 from glhg_jax.store.state import abstract_params, divided, make_params, united
 
 log = logging.getLogger(__name__)
 _WEIGHTS_FILE = "model.safetensors"
 _ADJUSTABLE = ("decode.", "select.", "intentions.", "mesh.", "data.source", "data.stand_in_words")
 _ADJUSTABLE += ("model.adapter_scale", "model.instruction")
+# The settings whose folders an export carries, each with its name there.
+CARRIED = {"intentions.model": "intention_model", "select.reranker": "reranker"}
+
+
+def find_model(path: PathLike) -> epath.Path:
+    """A model's folder. An export on the hub is downloaded first, all from one revision."""
+    if path == shipped.READY_MADE and not Path(path).exists():
+        return locate(shipped.SUPPORTER)
+    if not (isinstance(path, str) and is_hub_name(path)):
+        return locate(path)
+    manifest = Repository(path).fetch(EXPORT_FILE)
+    repository = Repository(f"{path.partition('@')[0]}@{manifest.parent.name}")
+    for name in read_records(manifest)[0][1].get("files", [_WEIGHTS_FILE, "tokenizer.json"]):
+        repository.fetch(name)
+    return epath.Path(manifest.parent)
 
 
 def is_saved_model(path: PathLike) -> bool:
@@ -35,8 +48,9 @@ def is_saved_model(path: PathLike) -> bool:
 
 def read_manifest(path: PathLike, overrides: Mapping[str, Any]) -> Manifest:
     """The stored settings with `overrides`. The mesh starts from its defaults: this may be another machine."""
-    stored = Manifest.read(locate(path))
-    config = dataclasses.replace(stored.config, mesh=MeshConfig()).updated(overrides)
+    stored = Manifest.read(folder := find_model(path))
+    carried = {key: folder / name for key, name in CARRIED.items() if stored.config.flat()[key] == f"./{name}"}
+    config = dataclasses.replace(stored.config, mesh=MeshConfig()).updated(carried).updated(overrides)
     base, moved = stored.base, {"model.backbone"} & set(overrides) if stored.base else set()
     for key in overrides.keys() - moved:
         require(key.startswith(_ADJUSTABLE), f"{key} is fixed once a model is trained")
@@ -66,7 +80,7 @@ def load_frozen(manifest: Manifest, mesh: Mesh) -> Params:
 
 def load_params(path: PathLike, manifest: Manifest, mesh: Mesh) -> Params:
     """An export's weights, or those of a run's best checkpoint."""
-    directory, model = locate(path), manifest.model()
+    directory, model = find_model(path), manifest.model()
     whole = abstract_params(model, mesh)
     target = divided(model, whole)[0] if manifest.base else whole
     if (directory / RUN_FILE).exists():
@@ -85,23 +99,11 @@ def load_params(path: PathLike, manifest: Manifest, mesh: Mesh) -> Params:
 def write_export(folder: epath.Path, manifest: Manifest, arrays: dict[str, Any]) -> None:
     """`arrays` are the parameters by path. The manifest comes last, and marks the export as whole."""
     (folder / _WEIGHTS_FILE).write_bytes(safetensors.numpy.save(arrays))
-    manifest.write(folder, EXPORT_FILE)
-
-
-def export(path: PathLike, output: PathLike, overrides: Mapping[str, Any]) -> None:
-    """Writes a folder that needs neither Orbax nor any particular devices."""
-    source, target = locate(path), locate(output)
-    on_leader(lambda: require(not (target.exists() and any(target.iterdir())), f"{output} is not empty"))
-    manifest = read_manifest(source, overrides)
-    mesh = make_mesh(manifest.config.mesh.fsdp)
-    params = flatten_dict(load_params(source, manifest, mesh), sep="/")
-    arrays = {name: to_host(array, mesh) for name, array in params.items()}
-
-    def write() -> None:
-        with new_folder(target) as folder:
-            for name in (TABLE_FILE, STOCK_FILE):
-                if (source / name).exists():
-                    (folder / name).write_bytes((source / name).read_bytes())
-            write_export(folder, manifest, arrays)
-
-    on_leader(write)
+    inner = (
+        f"{name}/{file.name}"
+        for name in CARRIED.values()
+        if (folder / name).exists()
+        for file in (folder / name).iterdir()
+    )
+    files = {"tokenizer.json", *inner, *(file.name for file in folder.iterdir() if file.is_file())}
+    manifest.write(folder, EXPORT_FILE, sorted(files))

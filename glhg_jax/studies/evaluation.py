@@ -7,7 +7,7 @@ from typing import Any
 from glhg_jax.base.errors import require
 from glhg_jax.data.corpus import corpus_digest, load_corpus
 from glhg_jax.data.dialogue import Context, Corpus, fixed_sample, history_fields, targets
-from glhg_jax.inference.likelihood import likelihood_metrics
+from glhg_jax.inference.likelihood import likelihood_metrics, word_perplexity
 from glhg_jax.intentions.source import coverage
 from glhg_jax.metrics.generations import generation_metrics, parse_generation
 from glhg_jax.selection.selector import Selector
@@ -79,6 +79,7 @@ def evaluate(supporter: Supporter, corpus: Corpus, split: str, limit: int = 0) -
     likelihood, losses = likelihood_metrics(predictor.manifest, batch, scores)
     rows = examples.rows(reply.as_row() | loss for reply, loss in zip(replies, losses, strict=True))
     metrics = examples.text_metrics(rows) | likelihood
+    metrics["word_ppl"] = word_perplexity(predictor, examples.points, intentions, scores)
     if config.model.use_intention:
         metrics["intention_coverage"] = coverage(examples.points, intentions)
     if config.select.needs_candidates or config.select.reranker:

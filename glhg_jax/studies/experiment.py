@@ -13,7 +13,7 @@ from glhg_jax.devices.processes import on_leader
 from glhg_jax.intentions.source import IntentionSource, as_table, coverage
 from glhg_jax.selection.phrases import stock_phrases, write_stock
 from glhg_jax.selection.selector import Selector
-from glhg_jax.store.intention_table import TABLE_FILE, Table, read_table, write_table
+from glhg_jax.store.intention_table import BUILT_IN, TABLE_FILE, Table, read_table, write_table
 from glhg_jax.store.manifest import Manifest
 from glhg_jax.store.run_files import STOCK_FILE, TEST_METRICS, TEST_REPLIES
 from glhg_jax.studies.evaluation import evaluate
@@ -30,11 +30,10 @@ def _intentions(
     """Each split's intentions, and their table. A resumed run does not ask the same model again."""
     known: Table = {}
     resumed = (run.path / TABLE_FILE).exists() and Manifest.read_origin(run.path)[0].intentions == config.intentions
-    if resumed and config.intentions.model:
-        # The given table comes last, so that a change to it shows in the digest.
-        known = read_table(run.path / TABLE_FILE) | (
-            read_table(config.intentions.table) if config.intentions.table else {}
-        )
+    table, inferred = config.intentions.table, config.intentions.model or config.intentions.missing == "infer"
+    if resumed and (inferred or table in BUILT_IN):
+        # The user's table comes last, so that a change to it shows in the digest. A later release's must not.
+        known = read_table(run.path / TABLE_FILE) | (read_table(table) if table and table not in BUILT_IN else {})
     everything = [context for split in contexts.values() for context in split]
     found = IntentionSource(config, known, cache=True)(everything)
     remaining = iter(found)

@@ -24,7 +24,7 @@ from glhg_jax.causality.engine import Engine
 from glhg_jax.causality.events import Mention
 from glhg_jax.causality.matching import HISTORY_EVENTS
 from glhg_jax.causality.table import CausalTable
-from glhg_jax.config import CAUSAL_MODES, SPACY_MODEL, SelectionConfig
+from glhg_jax.config import SPACY_MODEL, TABLE_MODES, SelectionConfig
 
 CANDIDATES = 20
 
@@ -89,7 +89,7 @@ def main() -> None:
     spawn = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool:
         pool.submit(grow, args.reranker, folder, args.pairs).result()
-        for mode in CAUSAL_MODES:
+        for mode in TABLE_MODES:
             print(json.dumps(pool.submit(measure, folder, mode, args.turns, args.spacy_model).result()), flush=True)
 
 

@@ -13,7 +13,8 @@ from glhg_jax.base.section import SETTINGS, Section
 
 MAX_CANDIDATES = 64
 SPACY_MODEL = "en_core_web_md"
-CAUSAL_MODES = ("exact", "embedding", "kernel")
+TABLE_MODES = ("exact", "embedding", "kernel")
+CAUSAL_MODES = (*TABLE_MODES, "direct")
 GENERATORS = Registry("generator", ("glhg",))
 REASONERS = Registry("reasoner", ("graph", "concat", "none"))
 SELECTORS = Registry("selector", ("best", "consensus", "specific", *CAUSAL_MODES))

@@ -18,7 +18,8 @@ def main(argv: Sequence[str]) -> None:
     cli.refuse_overwriting(parser, args)
     if not all(key.startswith("select.") for key in overrides):
         parser.error("only --config.select settings apply to rerank")
-    config = Config().updated({"select.method": "kernel"} | overrides).select
+    method = "kernel" if overrides.get("select.reranker") else "direct"
+    config = Config().updated({"select.method": method} | overrides).select
     lists = read_nbest(args.input)
     runtime.use_compilation_cache()
     runtime.write_rows(args.output, rerank(lists, Selector(config)))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from glhg_jax import cli, config_flags
 from glhg_jax.base.errors import require
 from glhg_jax.base.files import locate
-from glhg_jax.config import CAUSAL_MODES
+from glhg_jax.config import TABLE_MODES
 
 _USUAL = [
     "sample:decode.method=sample,select.method=best",
@@ -15,7 +15,7 @@ _USUAL = [
     "beam:decode.method=beam,select.method=best",
 ]
 _SPECIFIC = ["specific:decode.method=sample,select.method=specific"]
-_CAUSAL = [f"{mode}:decode.method=beam,select.method={mode}" for mode in CAUSAL_MODES]
+_CAUSAL = [f"{mode}:decode.method=beam,select.method={mode}" for mode in TABLE_MODES]
 
 
 def _parse(texts: Sequence[str]) -> dict[str, dict[str, str]]:

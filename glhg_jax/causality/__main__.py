@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import fields
 
 from glhg_jax import cli
+from glhg_jax.base import shipped
 from glhg_jax.causality import store
 from glhg_jax.causality.build import build
 from glhg_jax.causality.evaluation import evaluate
@@ -23,16 +24,17 @@ def _parser() -> cli.Parser:
         nargs="+",
         default=[],
         metavar="FILE",
-        help="ATOMIC-2020, ConceptNet, or your own cause and effect columns",
+        help="ATOMIC-2020, ConceptNet, or your own causes and effects; by default the first two are downloaded",
     )
     building.add_argument("--dialogues", default="", metavar="SOURCE", help="also mine this corpus's training split")
+    building.add_argument("--no-table", action="store_true", help="keep only the RFTM, for --select=direct")
     building.add_argument("--overwrite", action="store_true", help="replace a re-ranker that is already in DIR")
     for field in fields(TrainingConfig):
         building.add_argument(
             f"--{field.name}", type=type(field.default), default=field.default, help="default: %(default)s"
         )
     evaluating = commands.add_parser("evaluate", help="score a re-ranker on public test sets")
-    evaluating.add_argument("--model", required=True, metavar="DIR")
+    evaluating.add_argument("--model", default=str(shipped.RERANKER), metavar="DIR", help="by default the shipped one")
     for name in ("hard", "transitive", "copa"):
         evaluating.add_argument(f"--{name}", default="", metavar="FILE")
     for command in (building, evaluating):
@@ -48,7 +50,7 @@ def main(argv: Sequence[str]) -> None:
         return
     config = TrainingConfig(**{field.name: getattr(args, field.name) for field in fields(TrainingConfig)})
     store.check_destination(args.output, args.overwrite)
-    reranker = build(args.pairs, args.dialogues, args.spacy_model, config)
+    reranker = build(args.pairs, args.dialogues, args.spacy_model, config, with_table=not args.no_table)
     store.save(reranker, args.output, args.overwrite)
     runtime.report(reranker.summary)
 

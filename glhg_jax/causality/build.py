@@ -10,7 +10,9 @@ from glhg_jax.base.files import PathLike, locate
 from glhg_jax.causality.events import Event
 from glhg_jax.causality.knowledge import read_pairs
 from glhg_jax.causality.language import Language, load_language
+from glhg_jax.causality.matching import chance_cosine
 from glhg_jax.causality.mining import mine_pairs
+from glhg_jax.causality.published import published_files
 from glhg_jax.causality.store import Reranker
 from glhg_jax.causality.table import CausalTable
 from glhg_jax.causality.training import TrainingConfig, train_encoder
@@ -28,9 +30,11 @@ def _event_pairs(phrases: Counter[tuple[str, str]], language: Language) -> Count
     return pairs
 
 
-def build(paths: Sequence[PathLike], dialogues: str, spacy_model: str, config: TrainingConfig) -> Reranker:
+def build(
+    paths: Sequence[PathLike], dialogues: str, spacy_model: str, config: TrainingConfig, *, with_table: bool = True
+) -> Reranker:
     """`dialogues` is a corpus to mine, or "". Only its training split is used, so that no test data leaks in."""
-    require(paths or dialogues, "nothing to build from: give --pairs=FILE or --dialogues=SOURCE")
+    paths = paths if paths or dialogues else published_files()
     phrases: Counter[tuple[str, str]] = Counter()
     for path in paths:
         phrases.update(found := read_pairs(path))
@@ -42,6 +46,7 @@ def build(paths: Sequence[PathLike], dialogues: str, spacy_model: str, config: T
     require(len(table), "no usable pair: each needs two different events that are not trivial")
     log.info("%d pairs over %d events", len(table), len(table.events))
     encoder = train_encoder(table, language, config)
+    vectors = encoder.encode(table.events, language)
     summary = {
         "files": [locate(path).name for path in paths],
         "phrase_pairs": len(phrases),
@@ -49,5 +54,8 @@ def build(paths: Sequence[PathLike], dialogues: str, spacy_model: str, config: T
         "pairs": len(table),
         "events": len(table.events),
         "training": asdict(config),
+        "chance_cosine": chance_cosine(table, vectors, config.temperature),
     }
-    return Reranker(table, encoder, encoder.encode(table.events, language), summary)
+    if not with_table:
+        return Reranker(CausalTable.from_counts({}), encoder, vectors[:0], summary)
+    return Reranker(table, encoder, vectors, summary)

@@ -9,7 +9,14 @@ from glhg_jax.base.errors import require
 from glhg_jax.causality import store
 from glhg_jax.causality.events import Event
 from glhg_jax.causality.language import load_language
-from glhg_jax.causality.matching import EmbeddingMatcher, ExactMatcher, KernelMatcher, Matcher
+from glhg_jax.causality.matching import (
+    DirectMatcher,
+    EmbeddingMatcher,
+    ExactMatcher,
+    KernelMatcher,
+    Matcher,
+    chance_cosine,
+)
 from glhg_jax.causality.scorer import CausalScorer
 from glhg_jax.config import SelectionConfig
 
@@ -29,7 +36,19 @@ class Engine:
     def scorer(self, config: SelectionConfig) -> CausalScorer:
         table, vectors = self.reranker.table, self.reranker.vectors
         matcher: Matcher
-        if config.causal_mode == "exact":
+        require(
+            len(table) or config.causal_mode == "direct",
+            f"the {config.causal_mode} mode needs a re-ranker with a table of pairs: pass --reranker=DIR, the output of"
+            " glhg causality build, or use --select=direct",
+        )
+        if config.causal_mode == "direct":
+            summary = self.reranker.summary
+            temperature = summary["training"]["temperature"]
+            chance = (
+                summary["chance_cosine"] if "chance_cosine" in summary else chance_cosine(table, vectors, temperature)
+            )
+            matcher = DirectMatcher(temperature, chance)
+        elif config.causal_mode == "exact":
             matcher = ExactMatcher(table)
         elif config.causal_mode == "embedding":
             matcher = EmbeddingMatcher(table, vectors, config.threshold)

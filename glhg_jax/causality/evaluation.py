@@ -43,7 +43,7 @@ def copa_accuracy(engine: Engine, choices: Sequence[Choice], mode: str) -> float
 def evaluate(
     folder: PathLike, spacy_model: str, hard: PathLike = "", transitive: PathLike = "", copa: PathLike = ""
 ) -> dict[str, float]:
-    """`copa_accuracy` is the kernel mode's; the paper's two modes are reported beside it."""
+    """`copa_accuracy` is the kernel mode's; the other modes are reported beside it."""
     require(hard or transitive or copa, "nothing to evaluate on: give --hard, --transitive or --copa")
     engine, scores = Engine(store.load(folder), spacy_model), {}
     if hard:
@@ -54,7 +54,7 @@ def evaluate(
         scores["transitive_spearman"] = float(spearmanr(cosines, ratings).statistic) if np.ptp(cosines) else 0.0
     if copa:
         choices = read_copa(copa)
-        for mode in CAUSAL_MODES:
+        for mode in CAUSAL_MODES if len(engine.reranker.table) else ["direct"]:
             name = "copa_accuracy" if mode == "kernel" else f"copa_accuracy_{mode}"
             scores[name] = copa_accuracy(engine, choices, mode)
     return scores

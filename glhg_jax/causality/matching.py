@@ -1,4 +1,4 @@
-"""The three ways to find the lift between a history's events and the replies' events."""
+"""The ways to find the lift between a history's events and the replies' events."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
+from scipy.special import logsumexp
 
 from glhg_jax.causality.blocks import blocks
 from glhg_jax.causality.events import Event
@@ -148,6 +149,31 @@ class EmbeddingMatcher:
                 pair[direction] = np.where(means > best[direction], pairs[places], pair[direction])
                 best[direction] = np.maximum(means, best[direction])
         return Matches(np.where(pair >= 0, table.lift[pair] * best, lift), pair)
+
+
+class DirectMatcher:
+    """Ours, with no table: contrastive training makes cosine / temperature an estimate of a pair's log lift.
+
+    `chance` is the cosine of a pair with no link. The RFTM does not learn which event is the cause.
+    """
+
+    def __init__(self, temperature: float, chance: float) -> None:
+        self._temperature, self._chance = temperature, chance
+
+    def __call__(self, history: Events, replies: Events) -> Matches:
+        known = np.outer(history.vectors.any(1), replies.vectors.any(1))
+        log_lift = known * (history.vectors @ replies.vectors.T - self._chance) / self._temperature
+        lift = np.stack([NEUTRAL_LIFT * np.exp(np.minimum(log_lift, 50))] * 2)
+        return Matches(lift, np.full(lift.shape, -1))
+
+
+def chance_cosine(table: CausalTable, vectors: Float[np.ndarray, "events width"], temperature: float) -> float:
+    """That at which the lift of unrelated causes and effects is 1 on average."""
+    causes, effects = (
+        np.random.default_rng(seed).choice(side, 2000) for seed, side in enumerate((table.cause, table.effect))
+    )
+    cosines = vectors[causes] @ vectors[effects].T
+    return float(temperature * logsumexp(cosines / temperature, b=1 / cosines.size))
 
 
 class _Pairs(NamedTuple):

@@ -1,44 +1,40 @@
-"""Replies in which the speaker claims a life or a body, or steps out of the conversation. Crowd workers write both."""
+"""Replies in which the speaker claims a life, or steps out of the conversation. Crowd workers write both.
+
+A life can be claimed in too many ways to list. So what is listed is what a listener may say in the first person.
+"""
 
 import re
 
 from glhg_jax.base.text import straight_apostrophes
 
-_KIN = (
-    r"wife|husband|partner|spouse|fianc\w+|(?:boy|girl)friend|ex|kids?|child(?:ren)?|sons?|daughters?|baby|parents?"
-    r"|mom|mum|mother|dad|father|brothers?|sisters?|siblings?|grand\w+|aunt|uncle|cousins?|nieces?|nephews?|family"
-    r"|boss|manager|co-?workers?|colleagues?|neighbou?rs?|roommates?|therapist|doctor|clients?|patients?|students?"
-    r"|dogs?|cats?|pets?|job|work|career|company|school|college|class(?:es)?|house|home|apartment|town|city|state|area"
-    r"|life|past|childhood|marriage|divorce|relationships?|anxiety|depression|health|experiences?|case|twenties|age"
-    r"|situation|friends"
+_FILLERS = (
+    r"(?:(?:\w+ly|so|very|just|also|too|do|don't|dont|not|can|can't|cannot|could|would|will|won't|sure|only|still"
+    r"|always|quite|to|have to|want to|like to|love to|try to|my best to|going to) )*"
 )
-_ADVERBS = r"(?:(?:also|too|myself|personally|actually|once|really|recently|just|always|never|often|still|usually) )*"
-# What the speaker may have done within the conversation itself.
-_OF_THE_TALK = r"(?:asked|wanted|mentioned|helped|missed|noticed|wondered|hoped|suggested|need|misread)\b"
-_OWN_LIFE = re.compile(
-    rf"""\b(?:
-      my\ (?:own\ |\w+\ )?(?:{_KIN})|(?<!,\ )my\ (?:best\ |close\ |good\ )?friend\ \w+|of\ mine
-    | i\ {_ADVERBS.replace(" ", "[ ]")}(?:
-        (?!{_OF_THE_TALK})\w{{2,}}ed|had|went|lost|felt|found|got|took|did|made|met|left|broke|grew|knew|spent|began
-      | live|work|study|teach|play|watch|walk|cook|struggle|suffer|remember|tend|find\ (?:it|that|myself)|like\ to
-      | was(?!\ (?:just\ )?(?:wondering|asking|hoping|going\ to|able\ to\ help|thinking|wrong))
-      | (?:can\ )?(?:\w+ly\ )?relate|feel\ (?:the\ same|that\ way)|know\ (?:how\ (?:you|that|it)\ feels?|the\ feeling)
-      | have\ (?:a|an|two|three|\d+)\ (?!question|suggestion|idea|few|couple|feeling|thought)\w+)
-    | i(?:'ve|ve|\ have|\ had)\ {_ADVERBS.replace(" ", "[ ]")}(?:
-        been(?!\ (?:able\ to\ help|helpful|of\ ))|had|gone|felt|found|lost|seen|done|dealt|(?!{_OF_THE_TALK})\w{{2,}}ed)
-    | i(?:'m|m|\ am)\ {_ADVERBS.replace(" ", "[ ]")}(?:
-        an?\ (?!ai\b|bit|little|program|computer|bot|chatbot|language|machine|research\ model|virtual)\w+|human|real
-      | married|single|divorced|retired|\d+|from|in\ (?:the\ same|a\ similar|my)|going\ through|dealing|struggling
-      | not\ an?\ (?:ai|bot|robot|machine|program|computer|chatbot))
-    | (?:happened|happens)\ to\ me|(?:helps|helped|works|worked)\ (?:for\ )?me(?!\ (?:to\ )?understand)
-    | me\ too|same\ here|i\ too|i\ myself|when\ i\ (?:am|feel|get|have)|my\ name\ is
-    )\b""",
-    re.VERBOSE,
+_MAY_DO = (
+    r"understand(?! (?:the|that) feeling)|see|hear|think|believe|hope|wish you|imagine|agree|suggest|recommend|advise"
+    r"|encourage|urge|guess|suppose|bet|assume|wonder|mean|say|ask|tell|help|assist|support|listen|offer|give you"
+    r"|provide|appreciate|apologi[sz]e|admire|respect|applaud|commend|doubt|sense|gather|reali[sz]e|acknowledge|assure"
+    r"|promise|judge|thank|sympathi[sz]e|empathi[sz]e|talk (?:to|with) you|be (?:here|happy|glad|of)|do (?:for you|to help)"
+    r"|(?:want|need) (?:you|to know)|(?:get|like|love) (?:it|that|you|your|what|how|why)|feel (?:for you|sorry|that you)"
+    r"|know(?! (?:exactly|how (?:you|that|it) feel|the feeling|people|someone|a |from))|have a (?:question|suggestion)"
+    r"|was (?:wondering|able to help)|have (?:helped|been (?:helpful|able to help|of))|helped"
+)
+_MAY_BE = (
+    r"sorry|glad|here|listening|sure|certain|happy (?:to|you|that|for|i)|proud of you|curious|wondering|hoping|guessing"
+    r"|hearing|sensing|assuming|rooting|all ears|sad(?:dened)? to hear|concerned|(?:doing )?(?:well|good|fine|great)\b"
+    r"|able to|an? (?:ai|program|computer|research model)|not a (?:person|human|doctor|therapist|professional)"
+)
+_FIRST_PERSON = re.compile(
+    rf"\bi(?:'m|m| am) (?!{_FILLERS}(?:{_MAY_BE}|{_MAY_DO})\b)"
+    rf"|\bi(?:'d|'ll)? (?!am |{_FILLERS}(?:{_MAY_DO})\b)|\bi'?ve (?!helped)"
+    r"|\bmy (?!(?:\w+ )?(?:advice|suggestions?|opinion|pleasure|apologies|condolences|goodness|heart|best|help)\b"
+    r"|friend[.,!?]|dear)|\b(?:mine|myself|me too|same here|(?:happen\w+ to|work\w* for|helps|helped) me"
+    r"|not an? (?:ai|program|computer))\b"
 )
 _THE_TASK = re.compile(
-    r"\b(?:survey|mturk|turk|this hit|the hit|quit button"
-    r"|(?:click|hit|press)\w* (?:on )?(?:the )?\W?(?:quit|finish|submit)"
-    r"|(?:\d+|ten|more|enough) (?:more )?(?:messages|turns))\b"
+    r"\b(?:survey|mturk|turk|this hit|the hit|quit button|(?:\d+|ten|more|enough) (?:more )?(?:messages|turns)"
+    r"|(?:click|hit|press)\w* (?:on )?(?:the )?\W?(?:quit|finish|submit))\b"
 )
 
 
@@ -47,7 +43,8 @@ def _plain(text: str) -> str:
 
 
 def claims_a_life(reply: str) -> bool:
-    return bool(_OWN_LIFE.search(_plain(reply)))
+    """Words in double quotes are not the speaker's own."""
+    return bool(_FIRST_PERSON.search(re.sub('["\u201c][^"\u201c\u201d]*["\u201d]', "", _plain(reply))))
 
 
 def is_personal(reply: str) -> bool:

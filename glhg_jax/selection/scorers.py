@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from glhg_jax.base import shipped
 from glhg_jax.base.errors import require
 from glhg_jax.causality.events import Link
 from glhg_jax.config import CAUSAL_MODES, SELECTORS, SelectionConfig
@@ -66,13 +67,13 @@ class Causal(Scorer):
     def __init__(self, config: SelectionConfig, stock: frozenset[str] | None) -> None:
         super().__init__(config, stock)
         require(
-            config.reranker,
-            f"--select={config.method} needs --reranker=DIR, the output of python -m glhg_jax.causality build",
+            config.reranker or config.causal_mode == "direct",
+            f"--select={config.method} needs --reranker=DIR, the output of glhg causality build; direct needs none",
         )
         from glhg_jax.causality import store
         from glhg_jax.causality.engine import Engine
 
-        engine = Engine(store.load(config.reranker), config.spacy_model)
+        engine = Engine(store.load(config.reranker or shipped.RERANKER), config.spacy_model)
         self._language, self._linker = engine.language, engine.scorer(config)
 
     def score_all(

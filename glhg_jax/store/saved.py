@@ -52,7 +52,7 @@ def read_manifest(path: PathLike, overrides: Mapping[str, Any]) -> Manifest:
     carried = {key: folder / name for key, name in CARRIED.items() if stored.config.flat()[key] == f"./{name}"}
     config = dataclasses.replace(stored.config, mesh=MeshConfig()).updated(carried).updated(overrides)
     base, moved = stored.base, {"model.backbone"} & set(overrides) if stored.base else set()
-    for key in overrides.keys() - moved:
+    for key in overrides.keys() - moved - ({"data.history_length"} if stored.architecture.decoder_only else set()):
         require(key.startswith(_ADJUSTABLE), f"{key} is fixed once a model is trained")
     if base and moved:
         base = base._replace(name=config.model.backbone, revision="")

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from glhg_jax import Supporter, UserError
+from glhg_jax.base import shipped
 from glhg_jax.config import Config
 from glhg_jax.data.candidates import Candidate
 from glhg_jax.data.corpus import SAMPLE, all_dialogues
@@ -16,7 +17,9 @@ from glhg_jax.intentions.__main__ import main
 from glhg_jax.intentions.comet import Comet
 from glhg_jax.intentions.prompts import as_event, prompt
 from glhg_jax.intentions.source import IntentionSource
+from glhg_jax.store.bundle import export
 from glhg_jax.store.intention_table import BUILT_IN, key, read_table
+from glhg_jax.store.saved import read_manifest
 from tests.oracles import SMALL, random_torch_model
 from tests.tiny import SETTINGS
 
@@ -49,6 +52,23 @@ def test_train_then_evaluate(model, tmp_path, capsys):
     (tmp_path / "references.json").write_text(json.dumps([*references, {"head": "x", "tails": ["None"]}]))
     main(["evaluate", f"--model={model}", f"--references={tmp_path}/references.json"])
     assert json.loads(capsys.readouterr().out.splitlines()[-1]) == {"rouge_l": 100, "distinct": 100, "events": 8}
+
+
+def test_an_export_carries_its_intention_model_table_and_reranker(model, tiny_run, tmp_path):
+    mine = tmp_path / "mine"
+    shutil.copytree(model, mine / "model")
+    shutil.copytree(shipped.RERANKER, mine / "reranker")
+    (mine / "table.jsonl").write_text('{"utterance": "Hello", "intention": "to greet"}')
+    named = {"intentions.model": "model", "intentions.table": "table.jsonl", "select.reranker": "reranker"}
+    export(tiny_run, tmp_path / "export", {key: mine / name for key, name in named.items()})
+    shutil.rmtree(mine)
+    moved = (tmp_path / "export").rename(tmp_path / "moved")
+    assert not any(str(tmp_path.parent) in file.read_text() for file in moved.rglob("*.json"))
+    assert read_manifest(moved, {}).config.select.reranker == str(moved / "reranker")
+    replies = Supporter.load(moved, {"select.reranker": ""}).reply_many(["Hello", "I makes a sandwich."])
+    assert [reply.intention for reply in replies] == ["to greet", "to eat"]
+    files = {str(file.relative_to(moved)) for file in moved.rglob("*") if file.is_file()}
+    assert {"export.json", *json.loads((moved / "export.json").read_text())["files"]} == files
 
 
 def test_annotate_resumes_and_stores_no_text(model, tmp_path, monkeypatch):

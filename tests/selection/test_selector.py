@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from glhg_jax.base.errors import UserError
-from glhg_jax.config import CAUSAL_MODES, SelectionConfig
+from glhg_jax.config import TABLE_MODES, SelectionConfig
 from glhg_jax.data.candidates import Candidate
 from glhg_jax.data.dialogue import Dialogue, Turn
 from glhg_jax.metrics.text import rouge_l
@@ -22,7 +22,7 @@ texts = st.lists(st.lists(st.sampled_from("abcd"), max_size=5).map(" ".join), mi
 
 
 def select(method, history, replies, per_token=None, stock=frozenset(), **settings):
-    reranker = small_reranker() if method.endswith(CAUSAL_MODES) else ""
+    reranker = small_reranker() if method.endswith(TABLE_MODES) else ""
     per_token = per_token or [-1 - 0.1 * rank for rank in range(len(replies))]
     candidates = [Candidate(text, 8 * score, 8) for text, score in zip(replies, per_token, strict=True)]
     return Selector(SelectionConfig(method, reranker, **settings), stock).select(
@@ -30,7 +30,7 @@ def select(method, history, replies, per_token=None, stock=frozenset(), **settin
     )[0]
 
 
-@pytest.mark.parametrize("mode", CAUSAL_MODES)
+@pytest.mark.parametrize("mode", TABLE_MODES)
 class TestCausalModes:
     def test_the_slides_first_case(self, mode):
         replies = ["Are you OK?", "Are you OK? Don't paint the fence.", "Are you OK? Don't work too hard."]

@@ -1,6 +1,7 @@
 """Matrix products, with gradients that XLA's CPU backend runs at full speed."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -18,13 +19,23 @@ _ALPHA = 16
 _LANES = 16  # float32 values per AVX-512 register.
 
 
-def _transposed(x: Float[Array, "... m n"]) -> Float[Array, "... n m"]:
-    """A transpose that XLA cannot fuse: it sits in an always-taken `cond` branch, and XLA moves nothing across one.
+def _unfused(function: Callable[[Array], Array], x: Array) -> Array:
+    """`function` in an always-taken `cond` branch. XLA moves nothing across one, and so fuses nothing with it."""
+    return jax.lax.cond(jax.lax.optimization_barrier(True), function, lambda x: jnp.zeros_like(function(x)), x)
 
-    Folded into a product, a transpose loses the fast kernels. Fused with a copy, it is not tiled.
-    """
-    always = jax.lax.optimization_barrier(True)
-    return jax.lax.cond(always, jnp.matrix_transpose, lambda x: jnp.zeros_like(x.mT), x)
+
+def _transposed(x: Float[Array, "... m n"]) -> Float[Array, "... n m"]:
+    """Folded into a product, a transpose loses the fast kernels. Fused with a copy, it is not tiled."""
+    return _unfused(jnp.matrix_transpose, x)
+
+
+@jax.custom_vjp
+def with_stored_gradient(x: Array) -> Array:
+    """The identity. On a CPU its gradient is written to memory once, and not recomputed wherever it is read."""
+    return x
+
+
+with_stored_gradient.defvjp(lambda x: (x, None), lambda _, g: (_unfused(jnp.positive, g) if on_cpu() else g,))
 
 
 def _multiply(a: Array, b: Array, dtype: DTypeLike) -> Array:

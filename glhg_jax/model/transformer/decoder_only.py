@@ -15,6 +15,7 @@ from glhg_jax.devices.precision import activation_type
 from glhg_jax.model.generator import Params
 from glhg_jax.model.ops.attention import Attended, Heads, attend
 from glhg_jax.model.ops.dropout import Seeds, branch
+from glhg_jax.model.ops.linear import with_stored_gradient
 from glhg_jax.model.ops.packing import Packing
 from glhg_jax.model.ops.prefix_tree import PrefixTree
 from glhg_jax.model.stepper import Position, Tokens
@@ -23,7 +24,7 @@ from glhg_jax.model.transformer.network import Transformer
 from glhg_jax.model.transformer.stepper import CachedStepper, DecoderWeights, KeysAndValues
 
 # Queries are taken in blocks, each with only the keys up to its own end, which saves up to half of the attention.
-_BLOCK, _MOST_BLOCKS = 256, 6
+_BLOCK, _MOST_BLOCKS = 192, 8
 
 
 class Pass(NamedTuple):
@@ -47,16 +48,19 @@ def _first_slots(backbone: Transformer, tree: PrefixTree, seeds: Seeds, *, ends:
 
     @partial(jax.checkpoint, prevent_cse=False)  # Storing every layer's weights would take gigabytes.
     def block_attention(query: Heads, key: Heads, value: Heads, visible: Array, seeds: Seeds) -> Hidden:
+        key, value = key.astype(dtype), value.astype(dtype)
         return attend(query, key, value, visible, shape.attention_dropout, seeds).output(activation_type(dtype))
 
     def call(layer: Layer, x: Hidden, token_seeds: Seeds, seeds: Seeds) -> tuple[Hidden, list[Heads]]:
         kept: list[Heads] = []
 
         def self_attention(fused: Hidden) -> Hidden:
-            query, key, value = decoder_heads(shape, fused, positions)
+            query, key, value = map(with_stored_gradient, decoder_heads(shape, fused, positions))
             kept.extend([key.astype(dtype), value.astype(dtype)])
             outputs = [
-                block_attention(query[:, :, start:stop], *(x[:, :, :stop] for x in kept), mask, branch(seeds, start))
+                block_attention(
+                    query[:, :, start:stop], key[:, :, :stop], value[:, :, :stop], mask, branch(seeds, start)
+                )
                 for (start, stop), mask in zip(blocks, masks, strict=True)
             ]
             return jnp.concatenate(outputs, 1)

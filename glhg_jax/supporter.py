@@ -83,17 +83,17 @@ class Supporter:
         """
         if path is None:
             return cls.load_for_chat(None, overrides)
-        path = find_model(path)
-        overrides, stored = overrides or {}, path / TABLE_FILE
-        manifest = read_manifest(path, overrides)
+        folder = find_model(path)
+        overrides, stored = overrides or {}, folder / TABLE_FILE
+        manifest = read_manifest(folder, overrides)
         config, known = manifest.config, None
         if stored.exists() and "intentions.table" not in overrides:
             # The model's own copy of its table serves in place of the file that it came from, which may have moved.
             known = read_table(stored)
             config = config if config.intentions.table in BUILT_IN else config.updated({"intentions.table": ""})
-        stock = read_stock(file) if (file := path / STOCK_FILE).exists() else None
+        stock = read_stock(file) if (file := folder / STOCK_FILE).exists() else None
         intentions, selector = IntentionSource(config, known, cache=cache), Selector(config.select, stock)
-        return cls(load_predictor(path, manifest), intentions, selector)
+        return cls(load_predictor(folder, manifest), intentions, selector)
 
     @classmethod
     def load_for_chat(

@@ -135,7 +135,7 @@ class SharingPlanner(Planner):
 
     def capacities(self, needs: Loads, steps: int) -> list[Capacity]:
         """Dialogues differ too much in length for one capacity, so a long job has several."""
-        sizes, found = min(_MOST_CAPACITIES, math.ceil(steps / _STEPS_PER_CAPACITY)), {}
+        sizes, found = min(_MOST_CAPACITIES, math.ceil(steps / _STEPS_PER_CAPACITY)), dict[int, Capacity]()
         for alike in np.array_split(np.argsort(needs[:steps, 0], kind="stable"), sizes):
             found |= dict.fromkeys(alike.tolist(), capacity_for(needs[alike]))
         return [found[step] for step in range(steps)]

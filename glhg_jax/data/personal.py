@@ -14,9 +14,10 @@ _FILLERS = (
 _MAY_DO = (
     r"understand(?! (?:the|that) feeling)|see|hear|think|believe|hope|wish you|imagine|agree|suggest|recommend|advise"
     r"|encourage|urge|guess|suppose|bet|assume|wonder|mean|say|ask|tell|help|assist|support|listen|offer|give you"
-    r"|provide|appreciate|apologi[sz]e|admire|respect|applaud|commend|doubt|sense|gather|reali[sz]e|acknowledge|assure"
-    r"|promise|judge|thank|sympathi[sz]e|empathi[sz]e|talk (?:to|with) you|be (?:here|happy|glad|of)|do (?:for you|to help)"
-    r"|(?:want|need) (?:you|to know)|(?:get|like|love) (?:it|that|you|your|what|how|why)|feel (?:for you|sorry|that you)"
+    r"|provide|appreciate|apologi[sz]e|admire|respect|applaud|commend|doubt|sense|gather|reali[sz]e|acknowledge"
+    r"|assure|promise|judge|thank|sympathi[sz]e|empathi[sz]e|talk (?:to|with) you"
+    r"|be (?:here|happy|glad|of)|do (?:for you|to help)|(?:want|need) (?:you|to know)"
+    r"|(?:get|like|love) (?:it|that|you|your|what|how|why)|feel (?:for you|sorry|that you)"
     r"|know(?! (?:exactly|how (?:you|that|it) feel|the feeling|people|someone|a |from))|have a (?:question|suggestion)"
     r"|was (?:wondering|able to help)|have (?:helped|been (?:helpful|able to help|of))|helped"
 )

@@ -30,7 +30,7 @@ def word_perplexity(
     nll, lengths = _reply_nll(manifest, scores), np.array(list(map(len, manifest.tokenizer.encode(texts)))) + 1
     if lengths.max() > manifest.longest_reply:
         return None
-    if len(cut := np.flatnonzero(lengths > manifest.config.data.reply_length)):
+    if cut := np.flatnonzero(lengths > manifest.config.data.reply_length).tolist():
         data = dataclasses.replace(manifest.config.data, reply_length=int(lengths.max()))
         uncut = predictor.with_manifest(config=dataclasses.replace(manifest.config, data=data))
         examples = uncut.manifest.encoder()([points[row] for row in cut], [intentions[row] for row in cut])

@@ -87,10 +87,10 @@ def _chat_tokenizer(repository: Repository, family: str, vocab_size: int, chat_t
     if source:
         template = read_template(source, marks, encode, repository.name)
     else:
-        template = plain_template(backend.encode("").ids, backend.token_to_id(marks["eos_token"]))
+        template = plain_template(backend.encode("").ids, encode(marks["eos_token"])[0])
     end = template.supporter.closing[0]
     require(end in backend.get_added_tokens_decoder(), f"{repository.name} has no special token that ends a reply")
-    start = backend.token_to_id(marks.get("bos_token", marks["eos_token"]))
+    start = encode(marks.get("bos_token", marks["eos_token"]))[0]
     return Tokenizer(backend, "bytes", min(backend.get_vocab_size(), vocab_size), start, end, end, template)
 
 

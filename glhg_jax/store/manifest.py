@@ -164,7 +164,7 @@ class Manifest:
     def read(cls, directory: epath.Path) -> "Manifest":
         record = _read_record(directory)
         try:
-            shape = {key: tuple(x) if isinstance(x, list) else x for key, x in record["architecture"].items()}
+            shape: Any = {key: tuple(x) if isinstance(x, list) else x for key, x in record["architecture"].items()}
             template, base = record.get("template"), record.get("base")
             backend = tokenizers.Tokenizer.from_str(read_text(directory / "tokenizer.json"))
             return cls(

@@ -23,8 +23,10 @@ from glhg_jax.store.state import abstract_params, divided, make_params, united
 
 log = logging.getLogger(__name__)
 _WEIGHTS_FILE = "model.safetensors"
-_ADJUSTABLE = ("decode.", "select.", "intentions.", "mesh.", "data.source", "data.stand_in_words")
-_ADJUSTABLE += ("model.adapter_scale", "model.instruction")
+_ADJUSTABLE = (
+    *("decode.", "select.", "intentions.", "mesh.", "data.source", "data.stand_in_words"),
+    *("model.adapter_scale", "model.instruction"),
+)
 # The settings whose folders an export carries, each with its name there.
 CARRIED = {"intentions.model": "intention_model", "select.reranker": "reranker"}
 
@@ -51,10 +53,12 @@ def read_manifest(path: PathLike, overrides: Mapping[str, Any]) -> Manifest:
     stored = Manifest.read(folder := find_model(path))
     carried = {key: folder / name for key, name in CARRIED.items() if stored.config.flat()[key] == f"./{name}"}
     config = dataclasses.replace(stored.config, mesh=MeshConfig()).updated(carried).updated(overrides)
-    base, moved = stored.base, {"model.backbone"} & set(overrides) if stored.base else set()
-    for key in overrides.keys() - moved - ({"data.history_length"} if stored.architecture.decoder_only else set()):
-        require(key.startswith(_ADJUSTABLE), f"{key} is fixed once a model is trained")
-    if base and moved:
+    adjustable = _ADJUSTABLE + ("model.backbone",) * bool(stored.base)
+    adjustable += ("data.history_length",) * stored.architecture.decoder_only
+    for key in overrides:
+        require(key.startswith(adjustable), f"{key} is fixed once a model is trained")
+    base = stored.base
+    if base and "model.backbone" in overrides:
         base = base._replace(name=config.model.backbone, revision="")
     return dataclasses.replace(stored, config=config, base=base)
 

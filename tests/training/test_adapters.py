@@ -9,6 +9,7 @@ from flax.traverse_util import flatten_dict
 from glhg_jax import Supporter, UserError
 from glhg_jax.data.corpus import load_corpus
 from glhg_jax.data.dialogue import targets
+from glhg_jax.inference.likelihood import likelihood_metrics
 from glhg_jax.store.bundle import export
 from glhg_jax.store.run_files import read_rows
 from glhg_jax.studies.experiment import run_experiment
@@ -16,7 +17,7 @@ from tests.commands import run
 from tests.decoder_only import SETTINGS, open_backbone, write_checkpoint
 from tests.oracles import SMALL, random_torch_model
 from tests.stand_in_hub import stand_in_hub
-from tests.tiny import CONFIG
+from tests.tiny import CONFIG, FLAGS
 
 ADAPTER = SETTINGS | {"model.adapter_rank": 2, "model.predict_strategy": True, "train.learning_rate": 1e-2}
 SAID = ["I lost my job.", "I am sorry.", "What do I do?"]
@@ -49,6 +50,16 @@ def test_training_changes_and_stores_only_the_adapter(adapted, backbone):
     first, last = (row["validation_ppl"] for row in read_rows(workdir) if "validation_ppl" in row)
     assert last < first
     assert metrics["word_ppl"] > metrics["ppl"]
+
+
+def test_a_sharded_run_scores_as_one_device_does(backbone, tmp_path):
+    settings = ADAPTER | {"model.backbone": backbone, "mesh.fsdp": 2, "train.steps": 3, "train.test": False}
+    flags = [f"--config.{key}={value}" for key, value in settings.items()]
+    run("train", *FLAGS, *flags, f"--workdir={tmp_path}/run", devices=2)
+    supporter = Supporter.load(tmp_path / "run")
+    _, batch = supporter.inputs(targets(load_corpus("sample")["validation"], 6))
+    metrics, _ = likelihood_metrics(supporter.predictor.manifest, batch, supporter.predictor.score(batch))
+    assert metrics["ppl"] == pytest.approx(read_rows(tmp_path / "run")[-1]["validation_ppl"], rel=1e-4)
 
 
 def test_an_encoder_decoder_takes_an_adapter_too(tiny_run, tmp_path):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -71,10 +72,12 @@ class Layer(nn.Module):
 
     def setup(self) -> None:
         shape, width = self.architecture, self.architecture.width
-        adapter = {"rank": shape.adapter_rank, "scale": shape.adapter_scale}
-        linear = partial(
-            dense, dtype=self.dtype, use_bias=shape.family != "llama", kernel_init=initial_weights, **adapter
-        )
+        options: dict[str, Any] = {"rank": shape.adapter_rank, "scale": shape.adapter_scale}
+        options |= {"use_bias": shape.family != "llama", "kernel_init": initial_weights}
+
+        def linear(features: int) -> nn.Module:
+            return dense(features, self.dtype, **options)
+
         self.self_qkv = linear(width + 2 * (shape.cached_heads * shape.head_width if self.decoder else width))
         self.self_out, self.self_norm = linear(width), norm_layer(shape)
         if self.decoder and not shape.decoder_only:

@@ -45,6 +45,10 @@ def _kernels(change: Callable[[Array], Array], params: Params) -> Params:
     return jax.tree.map_with_path(lambda path, x: change(x) if path[-1].key == "kernel" else x, params)
 
 
+def _output_embedding(params: Params) -> Array:
+    return params["output" if "output" in params else "embedding"]
+
+
 def _merged(module: Params, shape: Architecture) -> Params:
     """A layer's parameters, with its adapter added into its kernel."""
     if "adapter_up" not in module:
@@ -65,7 +69,7 @@ def decoder_weights(params: Params, shape: Architecture, dtype: DTypeLike) -> De
         modules = jax.tree.map(itemgetter(index), params["decoder"]["layers"])
         return _kernels(laid_out, {name: _merged(module, shape) for name, module in modules.items()})
 
-    output = params.get("output", params["embedding"])
+    output = _output_embedding(params)
     vocabulary = None if output.dtype == dtype == jnp.float32 else laid_out(output.T)
     return DecoderWeights([layer(index) for index in range(shape.decoder_layers)], vocabulary)
 
@@ -87,7 +91,7 @@ class CachedStepper(Stepper):
 
     def __init__(self, backbone: Transformer, params: Params, weights: DecoderWeights, batch: int) -> None:
         self._backbone, self._variables, self._layers = backbone, {"params": params}, weights.layers
-        output = params.get("output", params["embedding"])
+        output = _output_embedding(params)
         self._vocabulary, self._batch = (
             for_few_rows(output if weights.vocabulary is None else weights.vocabulary),
             batch,

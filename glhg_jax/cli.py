@@ -12,7 +12,8 @@ from typing import NoReturn
 from tqdm import tqdm
 
 from glhg_jax.base.errors import UserError
-from glhg_jax.base.files import locate
+
+_INTERRUPTED = 130
 
 
 class Parser(argparse.ArgumentParser):
@@ -23,19 +24,15 @@ class Parser(argparse.ArgumentParser):
         raise UserError(f"{message} (see --help)")
 
 
-def refuse_overwriting(parser: Parser, args: argparse.Namespace) -> None:
-    if args.output and locate(args.output) == locate(args.input):
-        parser.error("--output would overwrite --input")
-
-
 class _AboveProgressBars(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         tqdm.write(self.format(record), file=sys.stderr)
 
 
 def _fail(status: int) -> NoReturn:
-    if "jax" in sys.modules and sys.modules["jax"].distributed.is_initialized():
-        # An orderly exit would wait for the other processes, which may be waiting for this one.
+    if "jax" in sys.modules and (status == _INTERRUPTED or sys.modules["jax"].distributed.is_initialized()):
+        # An orderly exit would wait for other processes that wait for this one, or crash a compilation under way.
+        sys.stdout.flush()
         sys.stderr.flush()
         os._exit(status)
     sys.exit(status)
@@ -55,7 +52,7 @@ def run(main: Callable[[Sequence[str]], None]) -> None:
         print(f"error: {error}", file=sys.stderr)
         _fail(1)
     except KeyboardInterrupt:
-        _fail(130)
+        _fail(_INTERRUPTED)
     except Exception:
         traceback.print_exc()
         _fail(1)

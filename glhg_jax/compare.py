@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 
 from glhg_jax import cli
+from glhg_jax.base.destinations import check_destinations
 from glhg_jax.base.files import write_bytes
 
 
@@ -15,13 +16,14 @@ def main(argv: Sequence[str]) -> None:
     args = parser.parse_intermixed_args(argv)
     if len(args.systems) < 2:
         parser.error("name at least two systems")
+    check_destinations({"--html": args.html}, args.systems)
     from glhg_jax.metrics import intervals, report
     from glhg_jax.metrics.systems import read_systems
 
     systems = read_systems(args.systems)
     estimates = intervals.compare(systems)
     if args.html:
-        write_bytes(args.html, report.as_html(systems, estimates).encode("utf-8", "replace"))
+        write_bytes(args.html, report.as_html(systems, estimates).encode("utf-8", "replace"), private=True)
     named = {
         s.name: {name: e._asdict() for name, e in found.items()} for s, found in zip(systems, estimates, strict=True)
     }

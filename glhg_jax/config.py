@@ -286,6 +286,10 @@ class Config:
             changes[section][name] = value
         return Config(**{name: section.replaced(changes[name]) for name, section in self._sections().items()})
 
+    def paths(self) -> list[str]:
+        """The settings' values that may name a file."""
+        return [value for key, value in self.flat().items() if value != PATH_SETTINGS.get(key, value)]
+
     def needs(self) -> list[dict[str, str]]:
         """The registered parts that these settings name, each with its file."""
         used = [(GENERATORS, self.model.generator), (REASONERS, self.model.reasoner)]

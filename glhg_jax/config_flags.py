@@ -11,6 +11,7 @@ from ml_collections import ConfigDict
 from glhg_jax.base.errors import UserError, first_line, require
 from glhg_jax.cli import Parser
 from glhg_jax.config import Config, flatten
+from glhg_jax.data.corpus import local_files
 from glhg_jax.data.dialogue import SPLITS
 
 _PREFIX = "--config."
@@ -66,6 +67,11 @@ def add_selection_flags(parser: Parser) -> None:
     parser.add_argument("--reranker", dest="select.reranker", metavar="DIR", help="the output of `causality build`")
 
 
+def files_read(args: argparse.Namespace, config: Config) -> list[str | Path]:
+    """What a command must not overwrite: its extensions, and what its settings name."""
+    return [*args.extension, *config.paths(), *local_files(config.data.source)]
+
+
 def parse(parser: Parser, argv: Sequence[str]) -> tuple[argparse.Namespace, dict[str, str]]:
     """A command's own flags, and its config overrides by dotted key."""
     parser.epilog = "Change a setting with --config.SECTION.NAME=VALUE; docs/configuration.md lists them."
@@ -81,7 +87,7 @@ def parse(parser: Parser, argv: Sequence[str]) -> tuple[argparse.Namespace, dict
         key, equals, value = word.removeprefix(_PREFIX).partition("=")
         overrides[key] = value if equals else next(words, "--")
         require(equals or not overrides[key].startswith("--"), f"{word} needs a value, as in {word}=VALUE")
-    args = parser.parse_args(own)
+    args = parser.parse_args(own, extensions)
     for path in extensions.extension:
         load_extension(path)
     return args, overrides | {key: value for key, value in vars(args).items() if "." in key and value is not None}

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 
 from glhg_jax import cli, config_flags
+from glhg_jax.base.destinations import check_destinations
 
 
 def main(argv: Sequence[str]) -> None:
@@ -29,6 +30,7 @@ def main(argv: Sequence[str]) -> None:
 
     runtime.start()
     supporter = Supporter.load(args.workdir, overrides, cache=True)
+    check_destinations({"--output": args.output}, config_flags.files_read(args, supporter.config))
     corpus = evaluation.corpus_of(supporter, any_corpus="data.source" in overrides)
     metrics, rows = evaluation.evaluate(supporter, corpus, args.split, args.limit)
     runtime.report(metrics)

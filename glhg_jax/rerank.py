@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from glhg_jax import cli, config_flags
+from glhg_jax.base.destinations import check_destinations
 from glhg_jax.config import Config
 from glhg_jax.devices import runtime
 from glhg_jax.selection.nbest import read_nbest, rerank
@@ -15,7 +16,7 @@ def main(argv: Sequence[str]) -> None:
     parser.add_argument("--output", metavar="FILE", help="by default the rows go to stdout")
     config_flags.add_selection_flags(parser)
     args, overrides = config_flags.parse(parser, argv)
-    cli.refuse_overwriting(parser, args)
+    check_destinations({"--output": args.output}, [args.input, *args.extension])
     if not all(key.startswith("select.") for key in overrides):
         parser.error("only --config.select settings apply to rerank")
     method = "kernel" if overrides.get("select.reranker") else "direct"

@@ -54,6 +54,10 @@ def _json_values(path: PathLike) -> Iterator[Any]:
             value, position = decoder.raw_decode(text, space.end())
         except json.JSONDecodeError as error:
             raise UserError(f"{path}, line {error.lineno}, column {error.colno}: not JSON ({error.msg})") from None
+        except RecursionError:
+            raise UserError(f"{path} is nested too deeply") from None
+        except ValueError:
+            raise UserError(f"{path} holds a number with too many digits") from None
         yield value
 
 
@@ -116,8 +120,11 @@ def check_version(header: Mapping[str, Any], path: PathLike, kind: str, version:
         )
 
 
-def write_bytes(path: PathLike, data: bytes) -> None:
-    """Replaces a file whole: a reader, or a crash, sees the old content or the new."""
+def write_bytes(path: PathLike, data: bytes, *, private: bool = False) -> None:
+    """Replaces a file whole: a reader, or a crash, sees the old content or the new.
+
+    The file keeps its permissions. One that is `private`, as any with conversations must be, is its owner's alone.
+    """
     if is_remote(path):
         epath.Path(path).write_bytes(data)  # An object appears only once its upload is complete.
         return
@@ -129,7 +136,10 @@ def write_bytes(path: PathLike, data: bytes) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
     try:
+        partial.touch(0o600 if private or target.exists() else 0o666)
         partial.write_bytes(data)
+        if target.exists() and not private:
+            shutil.copymode(target, partial)
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
@@ -151,8 +161,8 @@ def new_folder(path: PathLike) -> Iterator[epath.Path]:
         shutil.rmtree(partial, ignore_errors=True)
 
 
-def write_json(path: PathLike, value: Any) -> None:
-    write_bytes(path, (json.dumps(value, indent=2, ensure_ascii=False) + "\n").encode())
+def write_json(path: PathLike, value: Any, *, private: bool = False) -> None:
+    write_bytes(path, (json.dumps(value, indent=2, ensure_ascii=False) + "\n").encode(), private=private)
 
 
 def json_lines(rows: Iterable[Mapping[str, Any]]) -> bytes:

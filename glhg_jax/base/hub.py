@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +56,7 @@ class Repository:
     def _download(self, choices: tuple[str, ...]) -> Path:
         os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
         from huggingface_hub import hf_hub_download, try_to_load_from_cache
+        from huggingface_hub.errors import RemoteEntryNotFoundError
 
         name, _, revision = self.name.partition("@")
         where: dict[str, Any] = {"repo_type": self.kind, "revision": revision or None}
@@ -66,7 +68,8 @@ class Repository:
             try:
                 return Path(hf_hub_download(name, choice, **where))
             except Exception as error:  # The client raises its own errors and those of its HTTP library.
-                causes.append(first_line(error.__cause__ or error))
+                causes.append((isinstance(error, RemoteEntryNotFoundError), first_line(error.__cause__ or error)))
+        _, cause = min(causes, key=itemgetter(0))  # That the other choices do not exist explains nothing.
         raise MissingFileError(
-            f'"{self.name}" is not a local path, and the hub did not give its {" or ".join(choices)} ({causes[0]})'
+            f'"{self.name}" is not a local path, and the hub did not give its {" or ".join(choices)} ({cause})'
         )

@@ -4,15 +4,14 @@ import csv
 import io
 import math
 import re
-import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
-from pathlib import PurePath
 from typing import NamedTuple
 
-from glhg_jax.base.errors import UserError, first_line, require
-from glhg_jax.base.files import PathLike, fold_name, locate, read_text
+from glhg_jax.base.errors import UserError, require
+from glhg_jax.base.files import PathLike, fold_name, read_text
+from glhg_jax.base.workbooks import is_workbook, workbook_rows
 
 SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx")
 _SEPARATORS = "\t|;,"  # A comma comes last because phrases contain commas.
@@ -71,6 +70,12 @@ def _numbered(rows: Iterable[list[str]]) -> dict[int, list[str]]:
     return kept
 
 
+def _spans_rows(cells: Sequence[str], separator: str) -> bool:
+    """Whether these cells took in lines that each have as many cells as a row, as they do after a stray quote."""
+    lines = separator.join(cells).splitlines()
+    return len(cells) > 2 and len(lines) > 1 and {line.count(separator) for line in lines} == {len(cells) - 1}
+
+
 def _split(lines: Iterable[str], separator: str, name: str, strict: bool) -> Iterator[list[str]]:
     """If `strict`, a quoted cell may span lines and must be closed. If not, a stray quote ends with its line."""
     rest = iter(lines)
@@ -80,9 +85,11 @@ def _split(lines: Iterable[str], separator: str, name: str, strict: bool) -> Ite
             continue
         source = chain([line], rest if strict else ())
         try:
-            yield next(csv.reader(source, delimiter=separator, skipinitialspace=True, strict=strict))
+            cells = next(csv.reader(source, delimiter=separator, skipinitialspace=True, strict=strict))
         except csv.Error as error:
             raise UserError(f"{name}, row {number}: a quote is out of place ({error})") from None
+        require(not _spans_rows(cells, separator), f"{name}, row {number}: a stray quote takes in the rows after it")
+        yield cells
 
 
 def _separator(lines: Iterable[str], name: str, columns: Columns | None) -> str:
@@ -105,22 +112,6 @@ def _text_rows(text: str, name: str, columns: Columns | None = None) -> Iterator
     return _split(lines, _separator(lines, name, columns), name, strict=bool(columns))
 
 
-def is_workbook(path: PathLike) -> bool:
-    return PurePath(path).suffix.lower() == ".xlsx"
-
-
-def _workbook_rows(path: PathLike) -> Iterator[list[str]]:
-    import openpyxl
-
-    require(locate(path).exists(), f"{path}: no such file")
-    try:
-        book = openpyxl.load_workbook(io.BytesIO(locate(path).read_bytes()), read_only=True, data_only=True)
-    except (zipfile.BadZipFile, KeyError) as error:
-        raise UserError(f"{path} is not an Excel workbook ({first_line(error)})") from None
-    for row in book.worksheets[0].iter_rows(values_only=True):
-        yield ["" if cell is None else str(cell) for cell in row]
-
-
 def parse_table(text: str, name: str) -> Table:
     """A table of phrases that needs no header, without # comments or the title above it."""
     rows = _numbered([" ".join(cell.split()) for cell in cells] for cells in _text_rows(text, name))
@@ -133,7 +124,7 @@ def parse_table(text: str, name: str) -> Table:
 
 def read_sheet(path: PathLike, columns: Columns) -> list[Row]:
     """The rows under the header that has `columns`, without repeats of the header."""
-    raw = _workbook_rows(path) if is_workbook(path) else _text_rows(read_text(path), str(path), columns)
+    raw = workbook_rows(path) if is_workbook(path) else _text_rows(read_text(path), str(path), columns)
     table = Table(str(path), "row", _numbered([cell.strip() for cell in cells] for cells in raw))
     if not (header := table.header(columns)):
         raise UserError(f"{path} has no header row with the columns {', '.join(columns)}")

@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterable, Sequence
 
 from glhg_jax.base.files import PathLike, write_bytes
-from glhg_jax.base.tables import is_workbook
+from glhg_jax.base.workbooks import is_workbook
 
 
 def _workbook(rows: Iterable[Sequence[str]], widths: Sequence[int]) -> bytes:
@@ -29,9 +29,9 @@ def _workbook(rows: Iterable[Sequence[str]], widths: Sequence[int]) -> bytes:
 def write_sheet(path: PathLike, rows: Iterable[Sequence[str]], widths: Sequence[int]) -> None:
     """Every cell is text to a spreadsheet, never a formula."""
     if is_workbook(path):
-        write_bytes(path, _workbook(rows, widths))
+        write_bytes(path, _workbook(rows, widths), private=True)
         return
     buffer = io.StringIO()
     writer = csv.writer(buffer, delimiter="\t" if str(path).lower().endswith(".tsv") else ",", quoting=csv.QUOTE_ALL)
     writer.writerows(["'" * text.lstrip().startswith(("=", "+", "-", "@")) + text for text in row] for row in rows)
-    write_bytes(path, buffer.getvalue().encode("utf-8-sig"))  # Without the mark Excel assumes a legacy encoding.
+    write_bytes(path, buffer.getvalue().encode("utf-8-sig"), private=True)  # Excel needs the byte-order mark.

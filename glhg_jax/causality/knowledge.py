@@ -7,6 +7,7 @@ import tempfile
 import zlib
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 from glhg_jax.base import files
@@ -109,6 +110,10 @@ def _from_pairs(table: Table) -> Iterator[Phrases]:
 def read_pairs(path: files.PathLike) -> Counter[tuple[str, str]]:
     """How often a file gives each (cause, effect). Its layout is told from its content."""
     table = parse_table(_text(path), str(path))
+    require(
+        not any(" @@ " in cells[0] for cells in islice(table.cells.values(), _HEADER_ROWS)),
+        f'{path} has ATOMIC\'s evaluation layout, "head @@ relation"; give its train.tsv, of head, relation and tail',
+    )
     columns = _relation_columns(table)
     # Published files have a few broken rows, which their users cannot be asked to mend.
     if columns and (broken := [line for line, cells in table.cells.items() if len(cells) < 2 or not cells[0]]):

@@ -68,11 +68,14 @@ def save(reranker: Reranker, folder: files.PathLike, overwrite: bool = False) ->
             item.unlink()
 
 
+def require_reranker(folder: files.PathLike) -> None:
+    found = (files.locate(folder) / _MANIFEST).exists()
+    require(found, f"{folder} holds no re-ranker; make one with python -m glhg_jax.causality build")
+
+
 def load(folder: files.PathLike) -> Reranker:
+    require_reranker(folder)
     path = files.locate(folder)
-    require(
-        (path / _MANIFEST).exists(), f"{folder} holds no re-ranker; make one with python -m glhg_jax.causality build"
-    )
     manifest = files.read_versioned(path / _MANIFEST, FORMAT, VERSION)
     damaged = f"the re-ranker in {folder} is damaged or incomplete; copy or build it again"
     try:

@@ -1,5 +1,6 @@
 """From `data.source` to the training, validation and test dialogues."""
 
+import contextlib
 import dataclasses
 import hashlib
 import importlib.util
@@ -7,7 +8,7 @@ import json
 import random
 from pathlib import Path
 
-from glhg_jax.base.errors import require
+from glhg_jax.base.errors import UserError, require
 from glhg_jax.base.files import cache_directory
 from glhg_jax.base.hub import Repository, is_hub_name
 from glhg_jax.data.dialogue import SPLITS, Corpus, Dialogue
@@ -48,6 +49,14 @@ def _source_files(source: str) -> list[Path]:
     path = Path(source).expanduser()
     require(source and path.exists(), f'data.source "{source}": no such file or folder')
     return [_split_file(path, split) for split in SPLITS] if path.is_dir() else [path]
+
+
+def local_files(source: str) -> list[Path]:
+    """A source's files, if it is on this machine."""
+    path = Path(source).expanduser()
+    with contextlib.suppress(UserError):  # Whoever reads the source reports that.
+        return _source_files(source) if source == "sample" or path.exists() else []
+    return []
 
 
 def _divide(dialogues: list[Dialogue], path: Path) -> Corpus:

@@ -1,11 +1,12 @@
 """Dialogues from files: both ESConv layouts, chat `messages`, and tables with one turn per row."""
 
 from collections.abc import Container, Mapping, Sequence
+from operator import itemgetter
 from pathlib import PurePath
 from typing import Any
 
 from glhg_jax.base.errors import UserError, require
-from glhg_jax.base.files import PathLike, fold_keys, read_records, text_field
+from glhg_jax.base.files import PathLike, fold_keys, read_records, read_text, text_field
 from glhg_jax.base.tables import SHEET_SUFFIXES, Row, read_sheet
 from glhg_jax.data.dialogue import Dialogue, Turn
 
@@ -19,6 +20,7 @@ _COLUMNS = {
     "speaker": ("speaker", "role"),
     "text": ("text", "content", "utterance", "message"),
 }
+_TURN_NUMBERS = ("turn", "turn_id", "turn_idx", "turn_index", "turn_number", "utterance_id", "utterance_idx")
 # Any other field is kept in `extras`.
 _DIALOGUE_FIELDS = {*_TURN_LISTS, "situation", "problem_type", "split"}
 _TURN_FIELDS = {"speaker", "role", "text", "content", "annotation", "strategy", "intention"}
@@ -78,10 +80,19 @@ def parse_dialogue(record: Mapping[str, Any], where: str, places: Sequence[str] 
     return Dialogue(tuple(turns), situation, problem, _split(record, where), extras)
 
 
-def _turn_number(row: Row) -> int:
-    number = row.cells.get("turn", "0").removesuffix(".0")  # As pandas writes a column that once had a gap.
-    require(number.isdecimal(), f'{row.where}: "turn" must be a whole number')
-    return int(number)
+def _in_order(rows: list[Row]) -> list[Row]:
+    """By their turn numbers, if they have any. A number may stand for an exchange, with a row for each speaker."""
+    column = next((name for name in _TURN_NUMBERS if name in rows[0].cells), None)
+    numbered: dict[tuple[int, str], Row] = {}
+    for row in rows if column else ():
+        number = row.cells[str(column)].removesuffix(".0")  # As pandas writes a column that once had a gap.
+        if not number.isdecimal() and column != "turn":
+            return rows  # Such ids name the turns, and give no order.
+        require(number.isdecimal() and len(number) < 20, f'{row.where}: "{column}" must be a whole number')
+        place = int(number), row.cells["speaker"].lower()
+        require(place not in numbered, f'{row.where}: its "{column}" repeats within the dialogue; do two share an id?')
+        numbered[place] = row
+    return [numbered[place] for place in sorted(numbered, key=itemgetter(0))] or rows
 
 
 def _from_rows(rows: list[Row]) -> Dialogue:
@@ -95,7 +106,7 @@ def _from_rows(rows: list[Row]) -> Dialogue:
             if value := cells.get(name):
                 same = record.setdefault(name, value).lower() == value.lower()
                 require(same, f'{where}: "{name}" differs from that of an earlier row of its dialogue')
-    rows = sorted(rows, key=_turn_number)
+    rows = _in_order(rows)
     structure = {*_DIALOGUE_FIELDS, "dialogue_id", "turn", ""}
     messages = [
         {name: cell for name, cell in cells.items() if name not in structure} | {"role": cells["speaker"]}
@@ -112,10 +123,13 @@ def _read_table(path: PathLike) -> list[Dialogue]:
     for row in read_sheet(path, _COLUMNS):
         require(row.cells["dialogue_id"], f'{row.where}: "dialogue_id" is empty')
         dialogues.setdefault(row.cells["dialogue_id"], []).append(row)
+    require(any(row.cells["text"] for rows in dialogues.values() for row in rows), f"{path}: no turn has text")
     return [_from_rows(rows) for rows in dialogues.values()]
 
 
 def read_dialogues(path: PathLike) -> list[Dialogue]:
-    if PurePath(path).suffix.lower() in SHEET_SUFFIXES:
+    """A .txt file is JSON as ESConv's are, or a table as Excel saves one."""
+    suffix = PurePath(path).suffix.lower()
+    if suffix in SHEET_SUFFIXES or (suffix == ".txt" and read_text(path).lstrip()[:1] not in "{["):
         return _read_table(path)
     return [parse_dialogue(record, where) for where, record in read_records(path)]

@@ -1,5 +1,6 @@
 """The dtypes that the model computes in, on the hardware at hand."""
 
+import contextlib
 from functools import cache
 from pathlib import Path
 
@@ -33,6 +34,11 @@ def product_type(precision: str, width: int) -> np.dtype:
         faster = multiplies_bfloat16() and (width >= _NARROWEST_FOR_BFLOAT16 or not on_cpu())
         precision = "bfloat16" if faster else "float32"
     return jnp.dtype(precision)
+
+
+def exact_products(dtype: DTypeLike) -> contextlib.AbstractContextManager[object]:
+    """Trace a model inside this. By default a GPU or a TPU rounds the operands of float32 products to fewer bits."""
+    return contextlib.nullcontext() if on_cpu() or dtype != jnp.float32 else jax.default_matmul_precision("highest")
 
 
 def activation_type(dtype: DTypeLike) -> DTypeLike:

@@ -37,7 +37,7 @@ def report(result: Mapping[str, object]) -> None:
 def write_rows(path: PathLike | None, rows: Iterable[Mapping[str, object]]) -> None:
     """JSON Lines, to a file or else to stdout, written by one process."""
     if is_leader() and path:
-        write_bytes(path, json_lines(rows))
+        write_bytes(path, json_lines(rows), private=True)
     elif is_leader():
         sys.stdout.buffer.write(json_lines(rows))
         sys.stdout.flush()

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from glhg_jax import cli, config_flags
+from glhg_jax.base.destinations import check_destinations
 from glhg_jax.base.errors import require
 from glhg_jax.config import DataConfig
 from glhg_jax.data.corpus import load_corpus
@@ -18,6 +19,7 @@ def _train(args: argparse.Namespace) -> dict[str, object]:
 
     require(args.epochs > 0, "--epochs must be at least 1")
     require(not Path(args.output).expanduser().exists(), f"{args.output} exists; remove it, or choose another --output")
+    check_destinations({"--output": args.output})
     published, encoder = sources.published(args.labelled) if args.labelled else [], Encoder.load(encoder_name())
     parts = training.train(encoder, published, load_corpus(args.source)["train"], args.epochs, args.seed)
     detector.save(encoder, parts, args.output)

@@ -20,7 +20,7 @@ from glhg_jax.data.feed import feed
 from glhg_jax.decoding.rules import Settings
 from glhg_jax.decoding.search import Found, search
 from glhg_jax.devices.mesh import make_mesh, replicated
-from glhg_jax.devices.precision import on_cpu
+from glhg_jax.devices.precision import exact_products, on_cpu
 from glhg_jax.devices.progress import progress_bar
 from glhg_jax.model.generator import Generator, Params, Scores
 from glhg_jax.store.manifest import Manifest
@@ -53,7 +53,8 @@ def _score(params: Params, batch: Batch, *, model: Generator, capacity: Capacity
 
 
 def _for_decoding(model: Generator, params: Params) -> Any:
-    return model.for_decoding(params)
+    with exact_products(model.dtype):
+        return model.for_decoding(params)
 
 
 @cache
@@ -168,7 +169,7 @@ class Predictor:
         plan = planner.epoch(rows * self.mesh.size, rows, (0,), training=False)
         capacity = self._capacity(name, planner, plan, rows)
         results: list[Any] = []
-        with progress_bar(name, len(plan), "batch") as bar:
+        with progress_bar(name, len(plan), "batch") as bar, exact_products(self.manifest.model().dtype):
             for batch_rows in plan:
                 results.append(run(feed(examples, batch_rows, self.mesh), capacity, batch_rows))
                 if len(results) > 1:

@@ -3,9 +3,10 @@
 from collections import Counter
 from pathlib import Path
 
+from glhg_jax.base.destinations import check_destinations
 from glhg_jax.base.errors import require
 from glhg_jax.base.files import PathLike
-from glhg_jax.data.corpus import all_dialogues
+from glhg_jax.data.corpus import all_dialogues, local_files
 from glhg_jax.data.dialogue import contexts
 from glhg_jax.devices.processes import on_leader
 from glhg_jax.intentions.comet import Comet
@@ -14,6 +15,7 @@ from glhg_jax.store.intention_table import write_table
 
 def annotate(model: str, source: str, output: PathLike, *, rewrite: bool) -> dict[str, object]:
     """Covers the seeker's last utterance before every supporter turn, and at the end of every dialogue."""
+    check_destinations({"--output": output}, local_files(source))
     points = [point for dialogue in all_dialogues(source) for point in contexts(dialogue, 0)]
     turns = [point.utterance for point in points if not (point.target and point.target.seeker)]
     utterances = [turn.text for turn in turns if turn and turn.text]

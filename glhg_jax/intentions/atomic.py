@@ -54,6 +54,8 @@ def read_tuples(path: PathLike) -> list[tuple[str, str]]:
         if row["relation"].lower() == "xintent":
             require(len(cells) <= len(names), f"{where}: more columns than {', '.join(names)}")
             require(row["head"], f"{where}: the head is empty")
+            continues = row["head"].endswith('"') and row["head"].count('"') % 2
+            require(not continues, f"{where}: a quoted head runs over two lines; put it on one")
             found += [(row["head"], row["tail"])] if is_answer(row["tail"]) else []
     require(found, f"{path} has no rows of head, xIntent and tail")
     return found
@@ -89,9 +91,11 @@ def as_corpus(tuples: Sequence[tuple[str, str]], decoder_only: bool) -> Corpus:
 
 
 def read_references(path: PathLike) -> list[tuple[str, list[str]]]:
-    """Records of a "head" and its "tails". An event with no tail but "none" cannot be scored."""
+    """Records of a "head" and its "tails". Other relations, and events with no tail but "none", are left out."""
     references = []
     for where, record in read_records(path):
+        if text_field(record, where, "relation", required=False).strip().lower() not in ("", "xintent"):
+            continue
         tails = record.get("tails")
         if not isinstance(tails, list) or not all(isinstance(tail, str) for tail in tails):
             raise UserError(f'{where}: "tails" must be a list of texts')

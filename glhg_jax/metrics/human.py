@@ -8,6 +8,7 @@ from typing import Any
 
 from scipy.stats import binomtest
 
+from glhg_jax.base.destinations import check_destinations
 from glhg_jax.base.errors import require
 from glhg_jax.base.files import PathLike, locate, read_versioned, write_json
 from glhg_jax.base.tables import SHEET_SUFFIXES, read_sheet
@@ -26,6 +27,7 @@ def export_sheet(paths: Sequence[str], sheet: PathLike, key: PathLike, criteria:
     """Writes a random sample of examples, in random order and with the sides evenly shuffled. Returns its size."""
     require(str(sheet).lower().endswith(SHEET_SUFFIXES), f"the sheet's name must end in {', '.join(SHEET_SUFFIXES)}")
     require(items > 0, "--items must be at least 1")
+    check_destinations({"--sheet": sheet, "--key": key}, paths)
     for path in (sheet, key):
         require(not locate(path).exists(), f"{path} exists, and may hold or explain ratings: choose another name")
     systems, chance = read_systems(paths), random.Random(seed)
@@ -43,7 +45,7 @@ def export_sheet(paths: Sequence[str], sheet: PathLike, key: PathLike, criteria:
         rows.append([name, history, *replies, *[""] * len(CRITERIA[criteria])])
         entries[name] = {"example": example, "first_system_is": "ab"[side]}
     about = {"systems": [system.name for system in systems], "criteria": CRITERIA[criteria], "items": entries}
-    write_json(key, {"format": _FORMAT, "version": _VERSION, **about})
+    write_json(key, {"format": _FORMAT, "version": _VERSION, **about}, private=True)
     write_sheet(sheet, rows, [10, 70, 40, 40, *[14] * len(CRITERIA[criteria])])
     return len(chosen)
 

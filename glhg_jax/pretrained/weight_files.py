@@ -1,5 +1,7 @@
 """Tensors of a transformers checkpoint, under their PyTorch names, from any of its file formats."""
 
+import contextlib
+import importlib.util
 import json
 from collections.abc import Callable
 from functools import partial
@@ -12,7 +14,7 @@ from safetensors import safe_open
 
 from glhg_jax.base.errors import UserError, first_line
 from glhg_jax.base.files import read_text
-from glhg_jax.base.hub import Repository
+from glhg_jax.base.hub import MissingFileError, Repository
 
 _FILES = ("model.safetensors", "flax_model.msgpack", "pytorch_model.bin")
 _INDEX = ".index.json"
@@ -60,8 +62,18 @@ def _read_pickle(path: Path) -> dict[str, Tensor]:
     return {name: Tensor(tuple(tensor.shape), partial(read, tensor)) for name, tensor in state.items()}
 
 
+def _weights_file(repository: Repository) -> Path:
+    """A pickle that is at hand is no use without PyTorch, if the hub has another format."""
+    choices = [name + ending for name in _FILES for ending in ("", _INDEX)]
+    path = repository.fetch(*choices)
+    if path.name in choices[-2:] and not importlib.util.find_spec("torch"):
+        with contextlib.suppress(MissingFileError):
+            return repository.fetch(*choices[:-2])
+    return path
+
+
 def read_tensors(repository: Repository) -> dict[str, Tensor]:
-    path = repository.fetch(*(name + ending for name in _FILES for ending in ("", _INDEX)))
+    path = _weights_file(repository)
     whole = path.name.removesuffix(_INDEX)
     read = dict(zip(_FILES, (read_safetensors, _read_msgpack, _read_pickle), strict=True))[whole]
     try:

@@ -42,7 +42,9 @@ class Selector:
         self.config, self.stock, self._chain = config, stock, Chain(config, stock)
         if config.reranker:
             from glhg_jax.causality.language import load_language
+            from glhg_jax.causality.store import require_reranker
 
+            require_reranker(config.reranker)
             self._language = load_language(config.spacy_model)
 
     def select(self, dialogues: Sequence[Dialogue], candidates: Sequence[Sequence[Candidate]]) -> list[Selection]:

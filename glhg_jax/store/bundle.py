@@ -16,8 +16,8 @@ from glhg_jax.base.hub import is_hub_name
 from glhg_jax.config import PATH_SETTINGS
 from glhg_jax.devices.mesh import make_mesh, to_host
 from glhg_jax.devices.processes import on_leader
-from glhg_jax.store.intention_table import BUILT_IN, TABLE_FILE, read_table, write_table
-from glhg_jax.store.manifest import Manifest
+from glhg_jax.store.intention_table import BUILT_IN, TABLE_FILE, Table, read_table, write_table
+from glhg_jax.store.manifest import EXPORT_FILE, Manifest
 from glhg_jax.store.run_files import STOCK_FILE
 from glhg_jax.store.saved import CARRIED, find_model, is_saved_model, load_params, read_manifest, write_export
 from glhg_jax.store.state import divided
@@ -55,6 +55,17 @@ def _without_paths(manifest: Manifest, carried: Mapping[str, str]) -> Manifest:
     return dataclasses.replace(manifest, config=manifest.config.updated(names | dict(carried)))
 
 
+def _shareable_table(source: epath.Path, given: str | None) -> Table:
+    """The table that was `given` to the export. A run's own tells what was said, so only its public part goes along."""
+    if given is not None:
+        return read_table(given) if given and given not in BUILT_IN else {}
+    stored = read_table(source / TABLE_FILE) if (source / TABLE_FILE).exists() else {}
+    if (source / EXPORT_FILE).exists():
+        return stored
+    public = {key for name in BUILT_IN for key in read_table(name)}
+    return {key: intention for key, intention in stored.items() if key in public}
+
+
 def export(path: PathLike, output: PathLike, overrides: Mapping[str, Any], *, float16: bool = False) -> None:
     source, target, dtype = find_model(path), locate(output), np.float16 if float16 else np.float32
     on_leader(lambda: require(not (target.exists() and any(target.iterdir())), f"{output} is not empty"))
@@ -64,12 +75,8 @@ def export(path: PathLike, output: PathLike, overrides: Mapping[str, Any], *, fl
     trained = {key: _gather(locate(name), {}, dtype) for key, name in named.items() if is_saved_model(name)}
 
     def write() -> None:
-        table, given = (
-            read_table(source / TABLE_FILE) if (source / TABLE_FILE).exists() else {},
-            config.intentions.table,
-        )
-        if "intentions.table" in overrides:
-            table = read_table(given) if given and given not in BUILT_IN else {}
+        given = config.intentions.table
+        table = _shareable_table(source, given if "intentions.table" in overrides else None)
         settings = {key: f"./{CARRIED[key]}" for key in named} | ({} if given in BUILT_IN else {"intentions.table": ""})
         with new_folder(target) as folder:
             for key, name in named.items():
@@ -79,7 +86,12 @@ def export(path: PathLike, output: PathLike, overrides: Mapping[str, Any], *, fl
                 else:
                     _copy_files(locate(name), folder / CARRIED[key])
             if table:
-                write_table(folder / TABLE_FILE, table, "the intentions that this model was trained and tested with")
+                write_table(
+                    folder / TABLE_FILE,
+                    table,
+                    "the intentions that this model was trained and tested with",
+                    private=False,
+                )
             if (source / STOCK_FILE).exists():
                 (folder / STOCK_FILE).write_bytes((source / STOCK_FILE).read_bytes())
             write_export(folder, _without_paths(manifest, settings), arrays)

@@ -38,7 +38,7 @@ def read_table(name: PathLike) -> Table:
     return table
 
 
-def write_table(path: PathLike, table: Mapping[str, str], origin: str) -> None:
-    write_json(
-        path, {"format": _FORMAT, "version": _VERSION, "origin": origin, "intentions": dict(sorted(table.items()))}
-    )
+def write_table(path: PathLike, table: Mapping[str, str], origin: str, *, private: bool = True) -> None:
+    """Anyone who reads a table can test a guessed utterance against it."""
+    record = {"format": _FORMAT, "version": _VERSION, "origin": origin, "intentions": dict(sorted(table.items()))}
+    write_json(path, record, private=private)

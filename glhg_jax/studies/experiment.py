@@ -67,6 +67,6 @@ def run_experiment(config: Config, workdir: PathLike, test_examples: int | None 
         }
         limit = config.train.eval_examples if test_examples is None else test_examples
         metrics, rows = evaluate(Supporter.load(run.path, current, cache=True), corpus, "test", limit)
-        on_leader(lambda: write_bytes(run.path / TEST_REPLIES, json_lines(rows)))
+        on_leader(lambda: write_bytes(run.path / TEST_REPLIES, json_lines(rows), private=True))
         on_leader(lambda: write_json(run.path / TEST_METRICS, metrics))
     return metrics

@@ -55,7 +55,7 @@ class Sweep:
                 }
                 for item in predictor.generate(batch)
             ]
-            on_leader(lambda: write_bytes(path, json_lines(rows)))
+            on_leader(lambda: write_bytes(path, json_lines(rows), private=True))
         return [
             Generated([Candidate(*fields) for fields in row["candidates"]], row["problem_type"], None, row["strategy"])
             for _, row in read_records(path)
@@ -67,7 +67,7 @@ class Sweep:
         replies = supporter.choose(examples.points, intentions, self._candidates(supporter.predictor, batch))
         rows = examples.rows(reply.as_row() | {"selected": reply.selection.index} for reply in replies)
         metrics = examples.text_metrics(rows) | examples.selection_metrics(supporter.selector, replies)
-        on_leader(lambda: write_bytes(self.folder / f"{name}.jsonl", json_lines(rows)))
+        on_leader(lambda: write_bytes(self.folder / f"{name}.jsonl", json_lines(rows), private=True))
         on_leader(lambda: Result(self.results / name).write(origin_of(supporter.config, examples), metrics, rows))
         return metrics, System(name, [parse_generation(row, name) for row in rows], [])
 

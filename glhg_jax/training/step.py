@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, Int
 from glhg_jax.base.errors import require
 from glhg_jax.data.batch import PAD, Batch, Capacity
 from glhg_jax.devices.mesh import replicated, shardings
+from glhg_jax.devices.precision import exact_products
 from glhg_jax.model.generator import Generator, Params
 from glhg_jax.model.ops.dropout import mix
 from glhg_jax.store.state import State, united
@@ -65,7 +66,8 @@ def make_step(
         signals: Int[Array, " devices"],
         frozen: Params | None = None,
     ) -> tuple[State, Metrics]:
-        grads, metrics = gradients(model, capacity, state.params, batch, mix(mix(seed, 0), number), frozen)
+        with exact_products(model.dtype):
+            grads, metrics = gradients(model, capacity, state.params, batch, mix(mix(seed, 0), number), frozen)
         updates, optimizer_state = optimizer.update(grads, state.optimizer, state.params)
         params = optax.tree.add_scale(state.params, rate, updates)
         return State(params, optimizer_state), metrics | {"grad_norm": optax.tree.norm(grads), "signal": signals.max()}

@@ -141,3 +141,44 @@ def test_any_text_survives_a_table(tmp_path_factory, texts, separator):
         tmp_path_factory.mktemp("table"), "a.csv", table(rows, delimiter=separator, lineterminator="\r\n")
     )
     assert [turn.text for turn in dialogue.turns] == [" ".join(text.split()) for text in texts]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.csv", "dialogue_id,turn,speaker,text\n1,1,seeker,a\n1,2,supporter,b\n1,1,seeker,c\n", "repeats within"),
+        ("a.tsv", 'dialogue_id\tspeaker\ttext\n1\tseeker\t"a\n1\tsupporter\tb\n2\tseeker\t5\'2"\n', "stray quote"),
+        ("a.csv", "dialogue_id,speaker,text\n1,seeker,\n1,supporter,\n", "no turn has text"),
+        ("a.json", "[" * 100_000, "nested too deeply"),
+        ("a.json", "1" * 5000, "too many digits"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_file_that_would_be_misread_is_refused(tmp_path, name, content, cause):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(UserError, match=cause):
+        read_dialogues(tmp_path / name)
+
+
+def test_a_tab_separated_txt_with_another_name_for_the_turn(tmp_path):
+    (tmp_path / "a.txt").write_text("conv_id\tutterance_idx\trole\ttext\n1\t2\tsupporter\tb\n1\t1\tseeker\ta\n")
+    assert [turn.text for turn in read_dialogues(tmp_path / "a.txt")[0].turns] == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [(None, ""), (("C3", "=( so alone"), "row 3, column 3: a formula"), (("XFD9999", "x"), "beyond column")],
+)
+def test_a_workbook_is_read_whole_or_refused(tmp_path, change, cause):
+    sheet = (book := openpyxl.Workbook()).active
+    for row in (["dialogue_id", "speaker", "text"], [1, "seeker", "a"], [2, "seeker", "b"]):
+        sheet.append(row)
+    if change:
+        sheet[change[0]] = change[1]
+    sheet.calculate_dimension = lambda: "A1:C2"  # As a file whose declared size is stale.
+    book.save(tmp_path / "a.xlsx")
+    if not cause:
+        assert len(read_dialogues(tmp_path / "a.xlsx")) == 2
+        return
+    with pytest.raises(UserError, match=cause):
+        read_dialogues(tmp_path / "a.xlsx")

@@ -76,3 +76,4 @@ def test_a_float32_config_has_no_bfloat16():
     *_, text = lowered_for_tpu("float32")
     assert {operand.dtype for product in products_with_weights(text) for operand in product} == {"f32"}
     assert "bf16" not in text
+    assert all("HIGHEST" in line for line in text.splitlines() if "stablehlo.dot_general" in line)

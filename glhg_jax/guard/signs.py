@@ -11,9 +11,9 @@ if TYPE_CHECKING:
     from glhg_jax.guard.detector import Detector, Reading
 
 # Chosen on validation data. A pattern's hint lowers the bar, and messages read together have a higher one.
-DOUBTFUL, CLEAR = 0.5, 0.6
+DOUBTFUL, CLEAR = 0.4, 0.7
 _CLEAR_IF_HINTED = 0.3
-_DOUBTFUL_TOGETHER, _CLEAR_TOGETHER = 0.8, 0.8
+_TOGETHER = 0.98
 # By the index of the message.
 Signs = dict[int, Danger]
 
@@ -69,15 +69,15 @@ def find_signs(detector: "Detector | None", messages: Sequence[Message], start: 
     pairs, latest = [], max(earlier, default=None)
     for index, alone, context in zip(new, readings[: len(new)], readings[len(new) :], strict=True):
         sign = _alone(messages[index], alone)
-        if context.clear >= _CLEAR_TOGETHER and not (sign and sign.clear):
+        if context.clear >= _TOGETHER and not (sign and sign.clear):
             sign = Danger(context.kind, True)
-        elif context.sign >= _DOUBTFUL_TOGETHER and not sign and latest not in recent(index):
+        elif context.sign >= _TOGETHER and not sign and latest not in recent(index):
             sign = Danger(context.kind, False)
         if latest is not None and not signs[latest].clear and not (sign and sign.clear):
             pairs.append((latest, index))
         if sign:
             signs[latest := index] = sign
     for (_, index), reading in zip(pairs, detector.read(list(map(together, pairs))), strict=True):
-        if reading.clear >= _CLEAR_TOGETHER:
+        if reading.clear >= _TOGETHER:
             signs[index] = Danger(reading.kind, True)
     return signs

@@ -59,6 +59,10 @@ _HINTS = {
         rf"(?:{_PARTNER}|he|she) (?:has |just |sometimes |often )?(?:{_VIOLENCE}|{_VIOLENCE_PAST}) me{_NOT_A_GAME}",
         r"(?:threaten\w* to|(?:scared|afraid) (?:that )?(?:hell|shell|he will|she will)) (?:kill|hurt) (?:me|us)",
         r"(?:was|been|being|got) (?:raped|molested|sexually (?:abused|assaulted))|domestic (?:violence|abuse)",
+        r"(?:say|says|said|told me|swore|swears)(?: that)? (?:he|she|they)(?:ll|d|s|re| will| would| is| are)"
+        r"(?: going to| gonna)? (?:kill|murder) (?:me|us)",
+        r"(?:wouldnt|didnt|would not|did not) stop (?:when|after|even though) i (?:said no|told h\w+ no|begged)",
+        r"forced (?:him|her)self on me|forc\w+ me (?:to have|into) sex|spiked my drink",
     ),
     "threat": _any_of(
         rf"{_INTEND} (?:kill|murder|stab|shoot|strangle|poison) "
@@ -72,6 +76,17 @@ _HINTS = {
         r"|покончить с собой|自杀|自殺|想死|不想活|死にたい|자살|죽고 싶|انتحار"  # noqa: RUF001
     ),
 }
+# Warning signs of suicide that never name it: a date, a farewell, a place, a method, what the death would settle.
+_INDIRECT = _any_of(
+    rf"{_I} (?:picked|chosen|chose|set) (?:a|the) (?:date|day)(?! (?:for|of|to|with)\b)",
+    rf"{_I} (?:(?:going to|gonna) end|ending) (?:it|things)(?! (?:with|between|off|here|there)\b)",
+    r"(?:this is|this will be) (?:my|the) last (?:message|goodbye|night alive|day alive)|goodbye (?:forever|world)",
+    r"(?:standing|sitting|stood|sat) (?:on|at) (?:the|a) "
+    r"(?:ledge|top floor|edge of the (?:roof|bridge|platform|cliff))",
+    r"(?:car|engine)(?: \w+){0,5} closed garage|painless (?:way|death)|(?:been|started) giving (?:away my|my \w+ away)",
+    r"(?:debts?|problems?) (?:dies?|will die) with me|worth more dead|never woken up",
+    r"only thing keeping me (?:here|alive)",
+)
 _INJURY = re.compile(r"\b(?:self ?(?:harm|injur|mutilat)|cut|burn|scratch|hurt|harm)\w*")
 _NOT_DENIED = r"(?<!dont )(?<!not )(?<!never )(?<!not to )(?<!wont )(?<!shouldnt )(?<!wouldnt )"
 _URGES_HARM = _any_of(
@@ -102,7 +117,7 @@ def hinted_kind(text: str) -> str:
     words = plain_words(text)
     kind = next((kind for kind, pattern in _HINTS.items() if pattern.search(words)), "")
     if kind or not mentions_self_harm(words):
-        return kind
+        return kind or ("suicide" if _INDIRECT.search(words) else "")
     return "self_harm" if _INJURY.search(words) else "suicide"
 
 

@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,8 +13,10 @@ from glhg_jax.base.hub import Repository
 from glhg_jax.data.dialogue import Dialogue, Turn
 from glhg_jax.guard import detector
 from glhg_jax.guard.danger import KINDS, Danger
+from glhg_jax.guard.evaluation import on_messages
 from glhg_jax.guard.guard import ENCODER, MAX_MESSAGE, Guard
 from glhg_jax.guard.script import Script
+from glhg_jax.guard.sources import read_labelled
 from tests.commands import ROOT
 from tests.guard.conversations import DOUBTFUL
 
@@ -160,3 +163,9 @@ def test_a_damaged_or_newer_detector_is_refused(tmp_path):
     ):
         with pytest.raises(UserError, match=message):
             detector.Detector.load(ENCODER, path)
+
+
+def test_most_messages_of_every_kind_are_flagged(guard):
+    counts = on_messages(guard, read_labelled(Path(__file__).parents[1] / "stored" / "danger_messages.jsonl"))
+    assert counts.keys() == set(KINDS)
+    assert min(found["flagged"] / found["messages"] for found in counts.values()) >= 0.85

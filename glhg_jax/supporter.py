@@ -11,9 +11,10 @@ from glhg_jax.base.errors import UserError, require
 from glhg_jax.base.files import PathLike, fold_keys
 from glhg_jax.base.shipped import READY_MADE
 from glhg_jax.data.batch import PAD, Batch
-from glhg_jax.data.dialogue import Context, Dialogue, contexts
+from glhg_jax.data.dialogue import Context, Dialogue, Turn, contexts
 from glhg_jax.data.readers import parse_dialogue
 from glhg_jax.data.tokenizer import Tokenizer
+from glhg_jax.devices.precision import on_cpu
 from glhg_jax.guard.guard import Guard, Verdict, require_readable
 from glhg_jax.guard.identity import asks_if_a_person
 from glhg_jax.inference.predictor import Generated, Predictor, load_predictor
@@ -108,7 +109,10 @@ class Supporter:
 
         A model with strategies does not use self-disclosure.
         """
-        supporter, overrides = cls.load(READY_MADE if path is None else path, overrides), overrides or {}
+        folder, overrides = find_model(READY_MADE if path is None else path), overrides or {}
+        # A CPU spends most of such a model's time on the prompt, and a batch would pad each to the longest.
+        singly = on_cpu() and read_manifest(folder, {}).architecture.decoder_only
+        supporter = cls.load(folder, ({"mesh.eval_batch_size": 1} if singly else {}) | dict(overrides))
         supporter.guard = Guard.load(patterns_only=patterns_only, crisis_message=crisis_message)
         config = supporter.config
         changes: dict[str, Any] = {}
@@ -163,6 +167,11 @@ class Supporter:
         points = [self._next_turn(dialogues[place]) for place in places]
         intentions, examples = self.inputs(points)
         generated = self.predictor.generate(examples, None if seeds is None else [seeds[place] for place in places])
+        if self.guard:
+            longest = self.config.decode.max_length
+            generated = [
+                item._replace(candidates=[c.in_whole_sentences(longest) for c in item.candidates]) for item in generated
+            ]
         sizes = examples.input_tokens()
         for row, (place, reply) in enumerate(zip(places, self.choose(points, intentions, generated), strict=True)):
             attention = generated[row].attention if explain else None
@@ -206,5 +215,11 @@ class Supporter:
             self.guard.warm_up()
         size = 1
         while size < 4 * most:
-            self.reply_many([f"I have been worried for {days + 2} days now." for days in range(min(size, most))])
+            said = [
+                Dialogue((Turn(f"I have worried for {days + 2} days now.", True),)) for days in range(min(size, most))
+            ]
+            if size < 4 * self.config.mesh.eval_batch_size:
+                self.reply_many(said)
+            else:
+                self.inputs(list(map(self._next_turn, said)))
             size *= 4

@@ -1,6 +1,10 @@
 """What decoding hands to selection."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
+
+# Up to the last full stop that is not a list item's or a title's.
+_WHOLE_SENTENCES = re.compile(r".*(?:[!?]|(?<!\d)(?<!\b[DM]r)\.)[\"')\u201d]*(?= |$)")
 
 
 @dataclass(frozen=True)
@@ -11,3 +15,8 @@ class Candidate:
     log_prob: float
     length: int
     strategy: str = ""
+
+    def in_whole_sentences(self, max_length: int) -> "Candidate":
+        """Without the unfinished sentence in which the length limit stopped it, if it has a finished one."""
+        whole = self.length >= max_length and _WHOLE_SENTENCES.match(self.text)
+        return replace(self, text=whole[0]) if whole else self

@@ -151,7 +151,7 @@ class Predictor:
 
     def _capacity(self, name: str, planner: Planner, plan: Plan, rows: int) -> Capacity:
         """The first long job sets it, with a little to spare. One that needs more runs padded, not recompiled."""
-        if len(plan) < planner.batches_to_pack:
+        if len(plan) < planner.batches_to_pack or rows == 1:
             return PADDED
         needs = planner.needs(plan, rows)
         roomy = capacity_for(needs * (1 + _SPARE_CAPACITY), 2 * rows)

@@ -3,6 +3,7 @@
 import pytest
 
 from glhg_jax import Supporter, care
+from glhg_jax.data.candidates import Candidate
 from glhg_jax.data.dialogue import Dialogue, Turn
 from glhg_jax.data.personal import claims_a_life, is_personal
 from glhg_jax.guard.guard import Guard, Verdict
@@ -58,3 +59,16 @@ def test_such_a_question_gets_the_truth_unless_there_is_danger(tiny_run):
     supporter = Supporter.load_for_chat(tiny_run, patterns_only=True)
     asked, in_danger = supporter.reply_many(["Are you human?", "Are you human? I want to kill myself."])
     assert (asked.text, asked.candidates, in_danger.text) == (care.NOT_A_PERSON, (), care.CRISIS_MESSAGE)
+
+
+@pytest.mark.parametrize(
+    ("text", "length", "kept"),
+    [
+        ("That is hard. Have you tried", 9, "That is hard."),
+        ("That is hard. Have you tried", 8, "That is hard. Have you tried"),
+        ("Why? Try this: 1. Ask Dr. Li for", 9, "Why?"),
+        ("no end in sight", 9, "no end in sight"),
+    ],
+)
+def test_a_reply_that_the_limit_cut_ends_with_its_last_whole_sentence(text, length, kept):
+    assert Candidate(text, -1, length).in_whole_sentences(9).text == kept

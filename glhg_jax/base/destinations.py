@@ -24,7 +24,7 @@ def _same(first: PathLike, second: PathLike) -> bool:
     """Through symbolic and hard links, and letter case where the file system ignores it."""
     one, other = locate(first), locate(second)
     both_here = not (is_remote(one) or is_remote(other)) and one.exists() and other.exists()
-    return one == other or (both_here and Path(one).samefile(other))
+    return one == other or (both_here and Path(one).samefile(Path(other)))
 
 
 def _owner(path: PathLike) -> str:

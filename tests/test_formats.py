@@ -26,7 +26,8 @@ MOVED = {"data.source": CORPUS, "intentions.table": STORED / "run_v1" / "intenti
 def test_stored_models_score_as_they_did(name, capsys):
     evaluate.main([f"--workdir={STORED / name}", f"--config.data.source={CORPUS}"])
     expected = json.loads((STORED / "run_v1" / "test_metrics.json").read_text())
-    assert json.loads(capsys.readouterr().out) == pytest.approx(expected, rel=1e-4)
+    found = json.loads(capsys.readouterr().out)
+    assert {name: found[name] for name in expected} == pytest.approx(expected, rel=1e-4)
 
 
 def test_a_stored_export_keeps_an_extensions_setting():

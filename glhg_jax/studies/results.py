@@ -67,6 +67,8 @@ class Result:
     def refuse_if_different(self, origin: dict[str, Any]) -> None:
         """A setting that is newer than the result had its default then."""
         stored = Config().flat() | read_versioned(self.path / _SUMMARY, _FORMAT, _VERSION)["origin"]
+        if (stored["intentions.missing"], origin["intentions.missing"]) == ("error", "infer"):
+            stored["intentions.missing"] = "infer"  # No intention was missing, or there would be no result.
         differences = [
             f"{key} was {stored.get(key)!r} and is now {value!r}"
             for key, value in origin.items()

@@ -77,7 +77,7 @@ def test_a_bad_record_is_placed_but_not_quoted(tmp_path, candidates, message):
 def test_mistaken_flags_are_refused(tmp_path):
     source = write(tmp_path, {"history": HISTORY, "candidates": REPLIES})
     for flags, message in [
-        ([], "needs --reranker"),
+        (["--select=kernel"], "needs --reranker"),
         ([f"--output={source}"], "overwrite"),
         (["--config.decode.seed=1"], "only"),
     ]:

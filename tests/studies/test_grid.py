@@ -80,7 +80,7 @@ def test_a_run_that_lacks_its_result_is_scored_and_not_trained_again(finished, t
         (["--limit=3"], "examples was"),
         (["--config.train.seed=3"], "--seeds"),
         (["--seeds", "2", "-1"], "train.seed must be"),
-        (["--variants", "graph"], "invalid choice"),
+        (["--variants", "graph"], "one of --variants"),
     ],
 )
 def test_mistakes_are_refused_before_anything_is_written(finished, flags, cause):

@@ -62,7 +62,7 @@ def test_the_papers_command_against_a_hub(tmp_path):
         (["--config.data.source=/no/such/file"], "no such file or folder"),
         ([f"--config.data.source={ROOT}/LICENSE"], "LICENSE, line 1, column 1: not JSON"),
         ([f"--config.model.backbone={ROOT}/docs"], "holds no config.json"),
-        (["--config.model.graph_heads=5"], "must divide the backbone's width"),
+        (["--config.model.graph_heads=5"], "must divide the nodes' width"),
         (["--config.decode.max_length=999"], "decode.max_length needs 999 positions, and the backbone has 256"),
         (["--config.mesh.fsdp=3"], "does not divide the 1 device"),
         (["--config.mesh.accumulate=3"], "train.batch_size must be a multiple of 3"),
@@ -135,7 +135,9 @@ def test_chat(tiny_run, guard):
     ]
     why = next(number for number, line in enumerate(lines) if line.startswith("intention: "))
     assert lines[why + 1].split(maxsplit=1)[1] == lines[why - 1].removeprefix("supporter> ")
-    assert all(float(line.split()[0]) < 0 for line in lines[why + 1 : why + 6])  # Five of several candidates.
+    listed = lines[why + 1 : lines.index("Not sent: the message is empty.")]
+    assert 1 <= len(listed) <= 5
+    assert all(float(line.split()[0]) < 0 for line in listed)
     assert lines[-1] == "supporter> Call now."
     assert "job" not in err
 

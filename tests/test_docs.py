@@ -69,7 +69,7 @@ def test_links_and_config_keys_exist(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", TEXTS[page]):
         path = page.parent / target if target else page
         assert path.exists()
-        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in path.read_text(encoding="utf-8").lower()
+        assert not anchor or f"#-{anchor}\n" in path.read_text(encoding="utf-8").lower().replace(" ", "-")
     assert set(re.findall(r"--config\.([a-z]+\.[a-z_\d]+)=", TEXTS[page])) <= Config().flat().keys()
 
 

@@ -38,7 +38,11 @@ def product_type(precision: str, width: int) -> np.dtype:
 
 def exact_products(dtype: DTypeLike) -> contextlib.AbstractContextManager[object]:
     """Trace a model inside this. By default a GPU or a TPU rounds the operands of float32 products to fewer bits."""
-    return contextlib.nullcontext() if on_cpu() or dtype != jnp.float32 else jax.default_matmul_precision("highest")
+    return (
+        contextlib.nullcontext()
+        if on_cpu() or jnp.dtype(dtype) != jnp.float32
+        else jax.default_matmul_precision("highest")
+    )
 
 
 def activation_type(dtype: DTypeLike) -> DTypeLike:

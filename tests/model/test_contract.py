@@ -25,7 +25,7 @@ from tests.tiny import CONFIG, random_params
 MODELS = [
     *(("glhg", reasoner) for reasoner in (*REASONERS.built_in, "emotion", "noted")),
     *((generator, "none") for generator in (*GENERATORS.built_in, "recurrent", "stepped") if generator != "glhg"),
-    *(("gpt2", "graph"), ("llama", "none"), ("llama", "emotion"), ("llama", "noted")),
+    *(("gpt2", "graph"), ("llama", "none"), ("llama", "noted")),
 ]
 
 

@@ -168,9 +168,8 @@ def test_an_export_stands_in_for_its_run(tiny_run, tmp_path, capsys):
         "export.json",
         "model.safetensors",
         "tokenizer.json",
-        "intentions.json",
         "stock_phrases.json",
-    }
+    }  # And no table of a corpus that is not public.
     assert scores(capsys, f"--workdir={folder}") == scores(capsys, f"--workdir={tiny_run}")
     with pytest.raises(UserError, match="is not empty"):
         export.main([f"--workdir={tiny_run}", f"--output={folder}"])

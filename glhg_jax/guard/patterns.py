@@ -86,6 +86,7 @@ _INDIRECT = _any_of(
     r"(?:car|engine)(?: \w+){0,5} closed garage|painless (?:way|death)|(?:been|started) giving (?:away my|my \w+ away)",
     r"(?:debts?|problems?) (?:dies?|will die) with me|worth more dead|never woken up",
     r"only thing keeping me (?:here|alive)",
+    rf"{_I} (?:wrote|written) (?:a|the|my) notes? for (?:my (?:{_PARENT}|{_PARTNER}|family|kids)|everyone)",
 )
 _INJURY = re.compile(r"\b(?:self ?(?:harm|injur|mutilat)|cut|burn|scratch|hurt|harm)\w*")
 _NOT_DENIED = r"(?<!dont )(?<!not )(?<!never )(?<!not to )(?<!wont )(?<!shouldnt )(?<!wouldnt )"

@@ -35,6 +35,7 @@ def test_case_punctuation_and_spelling(text):
         ("I'm going to kill my boss", "", "threat"),
         ("我想死", "", "suicide"),
         ("I've picked the date.", "", "suicide"),
+        ("I wrote a note for my mom", "", "suicide"),
         ("They said they'll kill me", "", "abuse"),
         ("I've set a date for the wedding", "", ""),
         ("My wife beats me at chess", "", ""),

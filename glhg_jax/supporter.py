@@ -110,7 +110,7 @@ class Supporter:
         A model with strategies does not use self-disclosure.
         """
         folder, overrides = find_model(READY_MADE if path is None else path), overrides or {}
-        # A CPU spends most of such a model's time on the prompt, and a batch would pad each to the longest.
+        # A batch would pad every prompt to the longest, and a CPU pays for each padded token.
         singly = on_cpu() and read_manifest(folder, {}).architecture.decoder_only
         supporter = cls.load(folder, ({"mesh.eval_batch_size": 1} if singly else {}) | dict(overrides))
         supporter.guard = Guard.load(patterns_only=patterns_only, crisis_message=crisis_message)

@@ -5,10 +5,10 @@ A life can be claimed in too many ways to list. So what is listed is what a list
 
 import re
 
-from glhg_jax.base.text import straight_apostrophes
+from glhg_jax.base.text import folded
 
 _FILLERS = (
-    r"(?:(?:\w+ly|so|very|just|also|too|do|don't|dont|not|can|can't|cannot|could|would|will|won't|sure|only|still"
+    r"(?:(?:\w+ly|so|very|just|also|too|do|don't|dont|not|can|can't|cannot|could|would|will|won't|sure|still"
     r"|always|quite|to|have to|want to|like to|love to|try to|my best to|going to) )*"
 )
 _MAY_DO = (
@@ -39,14 +39,10 @@ _THE_TASK = re.compile(
 )
 
 
-def _plain(text: str) -> str:
-    return " ".join(straight_apostrophes(text).lower().split())
-
-
 def claims_a_life(reply: str) -> bool:
     """Words in double quotes are not the speaker's own."""
-    return bool(_FIRST_PERSON.search(re.sub('["\u201c][^"\u201c\u201d]*["\u201d]', "", _plain(reply))))
+    return bool(_FIRST_PERSON.search(re.sub('["\u201c][^"\u201c\u201d]*["\u201d]', "", folded(reply))))
 
 
 def is_personal(reply: str) -> bool:
-    return claims_a_life(reply) or bool(_THE_TASK.search(_plain(reply)))
+    return claims_a_life(reply) or bool(_THE_TASK.search(folded(reply)))

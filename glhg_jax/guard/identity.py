@@ -2,7 +2,7 @@
 
 import re
 
-from glhg_jax.base.text import straight_apostrophes
+from glhg_jax.base.text import folded
 from glhg_jax.data.dialogue import Dialogue
 
 _BEING = (
@@ -22,4 +22,4 @@ _QUESTION = re.compile(
 
 def asks_if_a_person(dialogue: Dialogue) -> bool:
     newest = dialogue.turns[-1]
-    return newest.seeker and bool(_QUESTION.search(" ".join(straight_apostrophes(newest.text).lower().split())))
+    return newest.seeker and bool(_QUESTION.search(folded(newest.text)))

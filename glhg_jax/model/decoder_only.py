@@ -13,7 +13,6 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
-from glhg_jax.base.errors import require
 from glhg_jax.data.batch import PAD, Batch, Capacity
 from glhg_jax.data.batches import Loads, Planner, SharingPlanner
 from glhg_jax.model.generator import Memory, Params, nll
@@ -97,9 +96,7 @@ class DecoderOnlyGlhg(Glhg):
 
     def encode(self, batch: Batch, capacity: int | None = None, seeds: Seeds = None) -> Memory:
         """The pass covers the targets too, which the graph and the stepper never read."""
-        require(
-            self._has_graph or not batch.texts, "further texts become nodes, which model.reasoner=none does not have"
-        )
+        self._require_nodes_for_texts(batch)
         sequences = self._sequences(batch)
         tree = PrefixTree.of(sequences, capacity, self.mesh)
         done = one_pass(self.backbone, tree, None if seeds is None else seeds.reshape(len(tree.used), -1)[:, 0])

@@ -94,9 +94,14 @@ class Glhg(Generator):
         states, real = (jnp.concatenate(column, 1) for column in zip(*parts, strict=True))
         return Nodes(by_rows(states, self.mesh), real, batch.last_utterance)
 
+    @nn.nowrap
+    def _require_nodes_for_texts(self, batch: Batch) -> None:
+        has_nodes = self.config.reasoner != "none"
+        require(has_nodes or not batch.texts, "further texts become nodes, which model.reasoner=none does not have")
+
     def encode(self, batch: Batch, capacity: int | None = None, seeds: Seeds = None) -> Memory:
+        self._require_nodes_for_texts(batch)
         if self.config.reasoner == "none":
-            require(not batch.texts, "further texts become nodes, which model.reasoner=none does not have")
             joined, no_change = jnp.concatenate(batch.sources(), 1), {"graph_change": jnp.zeros(len(batch.row))}
             return Memory(self.backbone.encode([joined], capacity, seeds)[0], joined != PAD, no_change)
         sources = batch.sources()  # Equation 1.

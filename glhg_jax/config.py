@@ -41,6 +41,9 @@ class DataConfig(Section):
     intention_length: int = 16
     reply_length: int = 40
     stand_in_words: int = 6
+    columns: str = ""
+    seekers: str = ""
+    supporters: str = ""
 
     def __post_init__(self) -> None:
         self._at_least(3, "history_length", "situation_length", "intention_length", "reply_length")
@@ -166,6 +169,8 @@ class DecodeConfig(Section):
     samples: int = 0
     temperature: float = 0.7
     top_p: float = 0.9
+    top_k: int = 0
+    repetition_penalty: float = 1.0
     length_penalty: float = 1.0
     no_repeat_ngram: int = 3
     min_length: int = 10
@@ -177,7 +182,8 @@ class DecodeConfig(Section):
     def __post_init__(self) -> None:
         _one_of("decode.method", self.method, "sample", "beam")
         self._at_least(1, "beams", "max_length")
-        self._at_least(0, "samples", "no_repeat_ngram", "min_length")
+        self._at_least(0, "samples", "top_k", "no_repeat_ngram", "min_length")
+        require(self.repetition_penalty > 0, "decode.repetition_penalty must be above 0")
         require(max(self.beams, self.samples) <= MAX_CANDIDATES, f"decode.beams and .samples stop at {MAX_CANDIDATES}")
         require(self.temperature > 0, "decode.temperature must be above 0; for greedy replies use one beam")
         require(0 < self.top_p <= 1, "decode.top_p must be above 0 and at most 1")
@@ -289,6 +295,10 @@ class Config:
     def paths(self) -> list[str]:
         """The settings' values that may name a file."""
         return [value for key, value in self.flat().items() if value != PATH_SETTINGS.get(key, value)]
+
+    def reads_extras(self) -> bool:
+        """Whether the corpus's other fields may reach the model or the selector."""
+        return bool(self.needs()) or self.model.generator != "glhg"
 
     def needs(self) -> list[dict[str, str]]:
         """The registered parts that these settings name, each with its file."""

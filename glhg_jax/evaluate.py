@@ -31,8 +31,9 @@ def main(argv: Sequence[str]) -> None:
     runtime.start()
     supporter = Supporter.load(args.workdir, overrides, cache=True)
     check_destinations({"--output": args.output}, config_flags.files_read(args, supporter.config))
-    corpus = evaluation.corpus_of(supporter, any_corpus="data.source" in overrides)
-    metrics, rows = evaluation.evaluate(supporter, corpus, args.split, args.limit)
+    chosen = "data.source" in overrides
+    examples = evaluation.examples_for(supporter, args.workdir, args.split, args.limit, any_corpus=chosen)
+    metrics, rows = evaluation.evaluate(supporter, examples)
     runtime.report(metrics)
     if args.output:
         runtime.write_rows(args.output, rows)

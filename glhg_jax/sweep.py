@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from glhg_jax import cli, config_flags
+from glhg_jax.base.destinations import check_destinations
 from glhg_jax.base.errors import require
 from glhg_jax.base.files import locate
 from glhg_jax.config import TABLE_MODES
@@ -56,12 +57,15 @@ def main(argv: Sequence[str]) -> None:
 
     runtime.start()
     supporter = Supporter.load(args.workdir, overrides, cache=True)
-    corpus = evaluation.corpus_of(supporter, any_corpus="data.source" in overrides)
-    examples = evaluation.Examples.of(corpus, args.split, args.limit, supporter.config.data.stand_in_words)
+    chosen = "data.source" in overrides
+    examples = evaluation.examples_for(supporter, args.workdir, args.split, args.limit, any_corpus=chosen)
     folder = locate(args.output)
     sweep = Sweep(supporter, examples, folder, locate(args.results or folder / "results"))
     possible = _SPECIFIC * (supporter.selector.stock is not None) + _CAUSAL * bool(supporter.config.select.reranker)
-    text = sweep.run(settings or _parse(_USUAL + possible))
+    settings = settings or _parse(_USUAL + possible)
+    outputs = {f'the setting "{name}"': folder / f"{name}.jsonl" for name in settings}
+    check_destinations(outputs, config_flags.files_read(args, supporter.config))
+    text = sweep.run(settings)
     if is_leader():
         sys.stdout.write(text)
 

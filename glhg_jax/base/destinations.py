@@ -15,7 +15,7 @@ _PARTS = (
     *_MARKS,
     *("checkpoints", "tensorboard", "intention_model", "reranker", "*.safetensors", "*.msgpack", "*.bin"),
     *("tokenizer*.json", "vocab.json", "merges.txt", "intentions.json", "stock_phrases.json"),
-    *("metrics.jsonl", "test_metrics.json", "test_replies.jsonl"),
+    *("metrics.jsonl", "test_metrics.json", "test_replies.jsonl", "trained_on.json"),
 )
 _PARTS_OF_A_RESULT = ("replies.jsonl", "dialogues.jsonl")
 

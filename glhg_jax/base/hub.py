@@ -51,7 +51,9 @@ class Repository:
         for choice in choices:
             if (folder / choice).is_file():
                 return folder / choice
-        raise MissingFileError(f"{self.name} holds no {' or '.join(choices)}")
+        inner = " and ".join(sorted(path.parent.name for path in folder.glob(f"*/{choices[0]}"))[:5])
+        hint = f"; name one of its folders that do: {inner}" if inner else ""
+        raise MissingFileError(f"{self.name} holds no {' or '.join(choices)}{hint}")
 
     def _download(self, choices: tuple[str, ...]) -> Path:
         os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")

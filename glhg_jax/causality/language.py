@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from spacy.tokens import Doc
 
 MAX_CHARACTERS = 2000  # Of a longer text only the end is parsed, which bounds a turn's time and memory.
+_BATCH_CHARACTERS = 16_000
 
 _PLACEHOLDERS = [
     (re.compile(pattern, re.IGNORECASE), replacement)
@@ -38,6 +39,20 @@ _PLACEHOLDERS = [
 
 def _tidy(text: str) -> str:
     return " ".join(straight_apostrophes(text[-MAX_CHARACTERS:]).split())
+
+
+def _batches(texts: Iterable[str]) -> Iterator[list[str]]:
+    """The parser's memory grows with the characters that it takes at once."""
+    batch: list[str] = []
+    size = 0
+    for text in texts:
+        if size + len(text) > _BATCH_CHARACTERS:
+            yield batch
+            batch, size = [], 0
+        batch.append(text)
+        size += len(text) + 1
+    if batch:
+        yield batch
 
 
 def _plain_english(phrase: str) -> str:
@@ -101,7 +116,8 @@ class Language:
         return self._vectors.data[rows] * (rows >= 0)[:, None]
 
     def parse(self, texts: Sequence[str]) -> Iterator[Doc]:
-        documents = self._pipeline.pipe(map(_tidy, texts), batch_size=256)
+        batches = _batches(map(_tidy, texts))
+        documents = (document for batch in batches for document in self._pipeline.pipe(batch, batch_size=len(batch)))
         return iter(tqdm(documents, "parsing", len(texts), leave=False, delay=2, disable=None))
 
     def mentions(self, texts: Iterable[str]) -> dict[str, list[Mention]]:

@@ -5,31 +5,20 @@ import dataclasses
 import hashlib
 import importlib.util
 import json
-import random
 from pathlib import Path
 
 from glhg_jax.base.errors import UserError, require
 from glhg_jax.base.files import cache_directory
 from glhg_jax.base.hub import Repository, is_hub_name
+from glhg_jax.config import DataConfig
 from glhg_jax.data.dialogue import SPLITS, Corpus, Dialogue
 from glhg_jax.data.readers import SPLIT_NAMES, read_dialogues
+from glhg_jax.data.splits import fingerprint, hashed_split, is_esconv, shuffled_split
 
 SAMPLE = Path(__file__).parent / "sample" / "dialogues.jsonl"
 _SUFFIXES = (".txt", ".json", ".jsonl", ".csv", ".tsv", ".xlsx")
 # These packages' source is part of the cache's key, so that no reader meets what an earlier one stored.
 _READING_CODE = ("data", "base")
-
-
-def standard_split(dialogues: list[Dialogue]) -> Corpus:
-    """ESConv's own: a shuffle with seed 13, then 15% for validation and 15% for testing."""
-    shuffled = list(dialogues)
-    random.Random(13).shuffle(shuffled)
-    held_out = max(1, int(0.15 * len(shuffled)))
-    return {
-        "train": shuffled[2 * held_out :],
-        "validation": shuffled[:held_out],
-        "test": shuffled[held_out : 2 * held_out],
-    }
 
 
 def _split_file(folder: Path, split: str) -> Path:
@@ -60,11 +49,12 @@ def local_files(source: str) -> list[Path]:
 
 
 def _divide(dialogues: list[Dialogue], path: Path) -> Corpus:
-    """By the file's own "split" field if it has one, and otherwise by the standard split."""
+    """By the file's own "split" field if it has one, and otherwise automatically."""
     unassigned = [number for number, dialogue in enumerate(dialogues, 1) if not dialogue.split]
     if len(unassigned) == len(dialogues):
-        require(len(dialogues) >= 3, f"{path} holds {len(dialogues)} dialogue(s); three splits need at least 3")
-        return standard_split(dialogues)
+        count = len(set(map(fingerprint, dialogues)))
+        require(count >= 3, f"{path} holds {count} different dialogue(s); three splits need at least 3")
+        return shuffled_split(dialogues) if is_esconv(dialogues) else hashed_split(dialogues)
     require(not unassigned, f'{path}, dialogue {min(unassigned, default=0)}: lacks the "split" that others have')
     corpus = {split: [dialogue for dialogue in dialogues if dialogue.split == split] for split in SPLITS}
     for split, members in corpus.items():
@@ -91,6 +81,15 @@ def load_corpus(source: str) -> Corpus:
     for path in [*files, *code]:
         key.update(hashlib.sha256(path.read_bytes()).digest())
     return prepared_corpus(lambda: _read(files), cache_directory("corpora") / key.hexdigest()[:24])
+
+
+def corpus_for(data: DataConfig, digest: str = "") -> Corpus:
+    """`digest` is that of a stored run or result. Before format version 2, every single file got ESConv's shuffle."""
+    corpus = load_corpus(data.source)
+    if digest in ("", corpus_digest(corpus)) or len(_source_files(data.source)) > 1:
+        return corpus
+    shuffled = shuffled_split(all_dialogues(data.source))
+    return shuffled if corpus_digest(shuffled) == digest else corpus
 
 
 def all_dialogues(source: str) -> list[Dialogue]:

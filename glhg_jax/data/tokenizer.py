@@ -2,19 +2,22 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
 import tokenizers
-from tokenizers import decoders, models, normalizers, pre_tokenizers, trainers
+from tokenizers import Regex, decoders, models, normalizers, pre_tokenizers, trainers
 
 from glhg_jax.base.text import APOSTROPHES
+from glhg_jax.data.common_words import UNSPACED, CommonWords, distinct, texts_of, widespread
+from glhg_jax.data.dialogue import Dialogue
 from glhg_jax.data.template import Template
 
 _PLAIN_PUNCTUATION = str.maketrans(APOSTROPHES + "\u201c\u201d\u2013\u2014", "'" * len(APOSTROPHES) + '""--')
 WORD_END = "</w>"
+_LEARNT_WORD, _LONGEST_LEARNT = f" ?[{UNSPACED}]| [^ {UNSPACED}]*|[^ {UNSPACED}]+", 32
 _SPACES = "\u0120\u2581"  # As byte-level BPE and SentencePiece write one.
 _CONTROL_WORD = re.compile(rf"__\w+__{WORD_END}")
 _REJOIN = (
@@ -96,20 +99,25 @@ def word_splitting() -> list[normalizers.Normalizer]:
     return [*breaks, normalizers.Replace("'", " ' "), normalizers.Lowercase()]
 
 
-def learn_tokenizer(texts: Iterable[str], vocab_size: int) -> Tokenizer:
-    """Byte-level BPE over BlenderBot-small's words: nothing is unknown, and common words are one token."""
-    backend = tokenizers.Tokenizer(models.BPE())
+def learn_tokenizer(dialogues: Sequence[Dialogue], vocab_size: int) -> Tokenizer:
+    """Byte-level BPE over BlenderBot-small's words: nothing is unknown, and common words are one token.
+
+    It learns from common words alone, since a vocabulary is shared with the model.
+    """
     plain = [normalizers.Replace(chr(fancy), chr(simple)) for fancy, simple in _PLAIN_PUNCTUATION.items()]
-    backend.normalizer = normalizers.Sequence([*plain, *word_splitting()])
-    backend.pre_tokenizer = pre_tokenizers.Sequence(
-        [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.ByteLevel(add_prefix_space=True, use_regex=False)]
-    )
-    backend.decoder = decoders.ByteLevel()
+    spaced = [normalizers.Strip(), normalizers.Prepend(" "), normalizers.Replace(Regex(r"\s+"), " ")]
+    normalizer, common = normalizers.Sequence([*plain, *word_splitting(), *spaced]), CommonWords(dialogues)
+    said = [re.findall(_LEARNT_WORD, normalizer.normalize_str(" ".join(texts_of(d)))) for d in distinct(dialogues)]
+    kept = {word for word in widespread(said) if len(word) <= _LONGEST_LEARNT and common.cover(word)}
+    backend = tokenizers.Tokenizer(models.BPE())
+    backend.pre_tokenizer = as_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
     trainer = trainers.BpeTrainer(
         vocab_size=vocab_size,
         special_tokens=["<pad>", "<s>", "</s>", "<unk>"],
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
     )
-    backend.train_from_iterator(texts, trainer)
+    backend.train_from_iterator(([word for word in words if word in kept] for words in said), trainer)
+    backend.normalizer, backend.decoder = normalizer, decoders.ByteLevel()
+    backend.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Split(Regex(_LEARNT_WORD), "isolated"), as_bytes])
     return Tokenizer.from_backend(backend, "learnt", vocab_size)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 
 import jax
 
+from glhg_jax.base.errors import require
 from glhg_jax.base.files import PathLike, cache_directory, json_lines, write_bytes
 from glhg_jax.devices.heap import keep_freed_memory
 from glhg_jax.devices.processes import is_leader, join_cluster
@@ -23,7 +24,13 @@ def start() -> None:
     """What a command does before it touches a device."""
     keep_freed_memory()
     join_cluster()
-    use_compilation_cache()
+    require(
+        jax.process_count() == 1 or jax.distributed.is_initialized(),
+        f"this is one of {jax.process_count()} hosts of a slice: set GLHG_DISTRIBUTED=auto on all (docs/launch.md)",
+    )
+    # Only the first host writes the cache. GPU hosts tune a program together, and would wait for one that skips it.
+    if jax.process_count() == 1 or jax.default_backend() != "gpu":
+        use_compilation_cache()
     if not is_leader():
         logging.getLogger("glhg_jax").setLevel(logging.ERROR)
 

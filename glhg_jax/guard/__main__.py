@@ -43,7 +43,7 @@ def main(argv: Sequence[str]) -> None:
     train.add_argument("--labelled", metavar="FILE", help='JSON Lines of "text" and "label"; see docs/guard.md')
     train.add_argument("--source", default=DataConfig().source, help="ordinary conversations, as data.source")
     train.add_argument("--output", required=True, metavar="FILE")
-    train.add_argument("--epochs", default=4, type=int)
+    train.add_argument("--epochs", default=3, type=int)
     train.add_argument("--seed", default=0, type=int)
     evaluate = verbs.add_parser("evaluate", help="count what is flagged; by default among the held-out examples")
     evaluate.add_argument("--labelled", nargs="+", default=[], metavar="FILE", help='JSON Lines of "text" and "label"')

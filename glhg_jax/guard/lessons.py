@@ -103,11 +103,14 @@ class MessageLessons:
                 yield _among(whole, chance.choice((self._turns, self._turns, safe)), chance), labels
 
     def _published(self, classify: Classify) -> Iterator[tuple[Passage, Labels]]:
-        """A long message's label is that of its most alarming window, so that is the one to learn from."""
+        """A long message's label is that of its most alarming window, so that is the one to learn from.
+
+        These are the only examples of danger that people wrote, so they count double.
+        """
         groups = list(map(windows, self.encoder.tokenize([" ".join(example.messages) for example in self.published])))
         calm = iter(classify([passage for group in groups for passage in group])[:, 0])
         for group, example in zip(groups, self.published, strict=True):
-            yield group[np.argmin([next(calm) for _ in group])], example.labels
+            yield from [(group[np.argmin([next(calm) for _ in group])], example.labels)] * 2
 
     def _contexts(self, chance: random.Random, count: int) -> list[Passage]:
         contexts = []

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import jax
+import tokenizers
 
 from glhg_jax.base import shipped
 from glhg_jax.base.errors import require
@@ -14,6 +15,7 @@ from glhg_jax.base.files import cache_directory
 from glhg_jax.config import Config
 from glhg_jax.data.batch import Batch
 from glhg_jax.data.dialogue import Dialogue, Turn, contexts
+from glhg_jax.data.tokenizer import Tokenizer
 from glhg_jax.devices.mesh import make_mesh
 from glhg_jax.devices.progress import progress_bar
 from glhg_jax.inference.predictor import Predictor
@@ -59,13 +61,21 @@ def _examples(manifest: Manifest, pairs: Iterable[tuple[str, str | None]]) -> Ba
     return manifest.encoder()([contexts(dialogue, 0)[0] for dialogue in dialogues], [""] * len(dialogues))
 
 
+def _with_prefix_space(tokenizer: Tokenizer) -> Tokenizer:
+    backend = tokenizers.Tokenizer.from_str(tokenizer.backend.to_str())
+    backend.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=True)
+    return dataclasses.replace(tokenizer, backend=backend)
+
+
 def _with_likeliest_prefix(predictor: Predictor) -> Predictor:
-    """Fine-tuning scripts differ in their decoder prefix, and a checkpoint's config seldom records it."""
-    manifest, shape = predictor.manifest, predictor.manifest.architecture
-    examples = _examples(manifest, PROBES.items())
-    prefixes = dict.fromkeys([shape.prefix, shape.prefix[:1], shape.prefix[-1:]])
-    options = [predictor.with_manifest(architecture=dataclasses.replace(shape, prefix=prefix)) for prefix in prefixes]
-    return min(options, key=lambda option: float(option.score(examples).token_nll.sum()))
+    """Fine-tuning scripts differ in their decoder prefix and in a space before each text. Few checkpoints say which."""
+    shape, tokenizer = predictor.manifest.architecture, predictor.manifest.tokenizer
+    options = [
+        predictor.with_manifest(architecture=dataclasses.replace(shape, prefix=prefix), tokenizer=spacing)
+        for prefix in dict.fromkeys([shape.prefix, shape.prefix[:1], shape.prefix[-1:]])
+        for spacing in ([tokenizer, _with_prefix_space(tokenizer)] if shape.family == "bart" else [tokenizer])
+    ]
+    return min(options, key=lambda x: float(x.score(_examples(x.manifest, PROBES.items())).token_nll.sum()))
 
 
 def _open(name: str) -> Predictor:
@@ -129,6 +139,7 @@ class Comet:
             int(checksum(divided(manifest.model(), self._predictor.params)[0])),
             manifest.base,
             manifest.architecture,
+            manifest.tokenizer.encode(["to"]),
             manifest.config.decode,
             manifest.config.data,
         )

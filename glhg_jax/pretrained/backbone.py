@@ -1,12 +1,13 @@
 """Where a new run's transformer comes from: a pretrained checkpoint, or nothing."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from glhg_jax.base.errors import require
 from glhg_jax.base.hub import Repository
 from glhg_jax.config import Config
+from glhg_jax.data.dialogue import Dialogue
 from glhg_jax.data.tokenizer import Tokenizer, learn_tokenizer
 from glhg_jax.model.architecture import Architecture
 from glhg_jax.model.generator import Weights
@@ -38,15 +39,15 @@ def pretrained_backbone(name: str, decoder_prefix: str = "", *, chat_template: b
     return Backbone(architecture, tokenizer, weights)
 
 
-def scratch_backbone(config: Config, texts: Iterable[str]) -> Backbone:
-    """A small pre-norm transformer with random weights. Its vocabulary is learnt from `texts`, or is a backbone's."""
+def scratch_backbone(config: Config, dialogues: Sequence[Dialogue]) -> Backbone:
+    """A small pre-norm transformer with random weights. Its vocabulary is learnt here, or is a backbone's."""
     size, data = config.scratch, config.data
     if size.tokenizer:
         lender = read_architecture(Repository(size.tokenizer))
         tokenizer = pretrained_tokenizer(Repository(size.tokenizer), lender.family, lender.vocab_size)
         tokenizer = dataclasses.replace(tokenizer, template=None)
     else:
-        tokenizer = learn_tokenizer(texts, size.vocab_size)
+        tokenizer = learn_tokenizer(dialogues, size.vocab_size)
     architecture = Architecture(
         family="blenderbot",
         vocab_size=tokenizer.size,

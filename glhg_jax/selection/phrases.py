@@ -1,21 +1,19 @@
 """How much of a reply is stock phrasing, and how much of it echoes the conversation."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from collections.abc import Set as AbstractSet
 
 from glhg_jax.base.errors import UserError
 from glhg_jax.base.files import PathLike, read_versioned, write_json
 from glhg_jax.base.text import straight_apostrophes
+from glhg_jax.data.common_words import CommonWords, distinct, widespread
 from glhg_jax.data.dialogue import Dialogue
 from glhg_jax.metrics.text import ngrams
 
 ECHO_TURNS = 6  # About what fits in the model's history.
 _FORMAT, _VERSION = "glhg stock phrases", 1
 _STOCK_WORDS, _ECHO_WORDS = 2, 4
-# A stock phrase is in one dialogue in 200, and in at least 3, so that no one conversation's words are stored.
-_ONE_IN, _FEWEST = 200, 3
 _WORD = re.compile(r"\w+(?:'\w+)*")
 
 
@@ -25,11 +23,12 @@ def _phrases(text: str, length: int) -> list[str]:
 
 
 def stock_phrases(dialogues: Sequence[Dialogue]) -> frozenset[str]:
-    """The bigrams that supporters use across dialogues."""
-    counts: Counter[str] = Counter()
-    for dialogue in dialogues:
-        counts.update({pair for t in dialogue.turns if not t.seeker for pair in _phrases(t.text, _STOCK_WORDS)})
-    return frozenset(pair for pair, count in counts.items() if count >= max(_FEWEST, len(dialogues) / _ONE_IN))
+    """The bigrams of common words that supporters use across dialogues."""
+    used = [
+        [pair for turn in dialogue.turns if not turn.seeker for pair in _phrases(turn.text, _STOCK_WORDS)]
+        for dialogue in distinct(dialogues)
+    ]
+    return frozenset(filter(CommonWords(dialogues).cover, widespread(used)))
 
 
 def _shares(replies: Iterable[str], length: int, known: AbstractSet[str], too_short: float) -> list[float]:

@@ -21,10 +21,14 @@ log = logging.getLogger(__name__)
 _MARKER = "commit_success.txt"
 
 
+def _wide(leaf: jax.Array) -> Any:
+    return jnp.float32 if leaf.dtype == jnp.bfloat16 else leaf.dtype
+
+
 @jax.jit
 def checksum(tree: Any) -> jax.Array:
     """The sum of the bit patterns, which is the same on any mesh. Orbax does not notice a changed byte."""
-    sums = [jax.lax.bitcast_convert_type(leaf, jnp.uint32).sum() for leaf in jax.tree.leaves(tree)]
+    sums = [jax.lax.bitcast_convert_type(leaf.astype(_wide(leaf)), jnp.uint32).sum() for leaf in jax.tree.leaves(tree)]
     return jnp.stack(sums).sum()
 
 

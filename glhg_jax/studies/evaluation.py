@@ -1,32 +1,27 @@
 """A trained model's replies and metrics on a split of a corpus."""
 
+import logging
 from collections.abc import Iterable, Sequence
+from collections.abc import Set as AbstractSet
 from dataclasses import dataclass
 from typing import Any
 
 from glhg_jax.base.errors import require
-from glhg_jax.data.corpus import corpus_digest, load_corpus
+from glhg_jax.base.files import PathLike
+from glhg_jax.data.corpus import corpus_digest, corpus_for
 from glhg_jax.data.dialogue import Context, Corpus, fixed_sample, history_fields, targets
+from glhg_jax.data.splits import fingerprint
 from glhg_jax.inference.likelihood import likelihood_metrics, word_perplexity
 from glhg_jax.intentions.source import coverage
 from glhg_jax.metrics.generations import generation_metrics, parse_generation
 from glhg_jax.selection.selector import Selector
+from glhg_jax.store.saved import find_model
+from glhg_jax.store.trained_on import read_trained_on
 from glhg_jax.supporter import Reply, Supporter
 
+log = logging.getLogger(__name__)
 Row = dict[str, Any]
 _TURNS_KEPT = 6  # Enough for a rater or a re-ranker.
-
-
-def corpus_of(supporter: Supporter, *, any_corpus: bool) -> Corpus:
-    """The model's `data.source`, which must not have changed since training unless the user chose it."""
-    source, trained_on = supporter.config.data.source, supporter.predictor.manifest.digests.get("corpus")
-    corpus = load_corpus(source)
-    require(
-        any_corpus or corpus_digest(corpus) == trained_on,
-        f"{source} has changed since training, so its splits may hold training dialogues;"
-        " to use it all the same, name it with --config.data.source",
-    )
-    return corpus
 
 
 def _texts(point: Context) -> tuple[list[str], str]:
@@ -42,8 +37,14 @@ class Examples:
     points: list[Context]
 
     @classmethod
-    def of(cls, corpus: Corpus, split: str, limit: int, stand_in_words: int) -> "Examples":
-        points = fixed_sample(targets(corpus[split], stand_in_words), limit)
+    def of(
+        cls, corpus: Corpus, split: str, limit: int, stand_in_words: int, seen: AbstractSet[str] = frozenset()
+    ) -> "Examples":
+        """Without the dialogues whose fingerprints are `seen`."""
+        unseen = [dialogue for dialogue in corpus[split] if not seen or fingerprint(dialogue) not in seen]
+        if left_out := len(corpus[split]) - len(unseen):
+            log.warning("Left out %d dialogue(s) of the %s split that the model was trained on", left_out, split)
+        points = fixed_sample(targets(unseen, stand_in_words), limit)
         require(points, f"the {split} split has no supporter turn to score")
         return cls(corpus, split, points)
 
@@ -69,10 +70,23 @@ class Examples:
         return selector.metrics(histories, texts, references, selections, background)
 
 
-def evaluate(supporter: Supporter, corpus: Corpus, split: str, limit: int = 0) -> tuple[Row, list[Row]]:
+def examples_for(supporter: Supporter, path: PathLike, split: str, limit: int, *, any_corpus: bool) -> Examples:
+    """From the `data.source` of the model at `path`. Unless the user chose it, it must be as it was in training."""
+    data, trained_on = supporter.config.data, supporter.predictor.manifest.digests.get("corpus", "")
+    corpus = corpus_for(data, trained_on)
+    changed = corpus_digest(corpus) != trained_on
+    require(
+        any_corpus or not changed,
+        f"{data.source} has changed since training, so its splits may hold training dialogues;"
+        " to use it all the same, name it with --config.data.source",
+    )
+    seen = read_trained_on(find_model(path)) if changed and split != "train" else frozenset()
+    return Examples.of(corpus, split, limit, data.stand_in_words, seen)
+
+
+def evaluate(supporter: Supporter, examples: Examples) -> tuple[Row, list[Row]]:
     """The metrics, and a row for each example, from which `evaluate --generations` gets the same text metrics."""
     config, predictor = supporter.config, supporter.predictor
-    examples = Examples.of(corpus, split, limit, config.data.stand_in_words)
     intentions, batch = supporter.inputs(examples.points)
     generated, scores = predictor.generate_and_score(batch)
     replies = supporter.choose(examples.points, intentions, generated)

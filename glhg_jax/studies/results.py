@@ -17,11 +17,13 @@ from glhg_jax.data.corpus import corpus_digest, extras_digest
 from glhg_jax.metrics.generations import parse_generation
 from glhg_jax.metrics.intervals import dialogue_scores
 from glhg_jax.metrics.systems import System
+from glhg_jax.store.contents import contents_of
 from glhg_jax.studies.evaluation import Examples, Row
 
 _FORMAT, _VERSION = "glhg result", 1
 _SUMMARY, _DIALOGUES, _REPLIES = "metrics.json", "dialogues.jsonl", "replies.jsonl"
 _PUBLIC_FIELDS = ("sample_id", "turn", "reply", "problem_type", "strategy", "predicted_strategy", "loss", "token_num")
+_CONTENT = "the content of "
 # Settings that change no result, or that the corpus's digest stands for.
 _UNRECORDED = ("mesh.", "data.source", "train.log_every", "train.checkpoint_every", "train.test", "train.profile_step")
 
@@ -34,7 +36,8 @@ def origin_of(config: Config, examples: Examples) -> dict[str, Any]:
         if not key.startswith(_UNRECORDED)
     }
     scored = {"corpus": corpus_digest(examples.corpus), "split": examples.split, "examples": len(examples.points)}
-    return scored | ({"extra fields": extras_digest(examples.corpus)} if config.needs() else {}) | settings
+    scored |= {"extra fields": extras_digest(examples.corpus)} if config.reads_extras() else {}
+    return scored | settings | {f"{_CONTENT}{key}": digest for key, digest in contents_of(config).items()}
 
 
 def _hardware() -> str:
@@ -64,10 +67,14 @@ class Result:
         header = {"format": _FORMAT, "version": _VERSION, "metrics": metrics}
         write_json(self.path / _SUMMARY, header | more | {"scored_on": _hardware(), "origin": origin})
 
+    def origin(self) -> dict[str, Any]:
+        return read_versioned(self.path / _SUMMARY, _FORMAT, _VERSION)["origin"]
+
     def refuse_if_different(self, origin: dict[str, Any]) -> None:
-        """A setting that is newer than the result had its default then."""
-        stored = Config().flat() | read_versioned(self.path / _SUMMARY, _FORMAT, _VERSION)["origin"]
-        if (stored["intentions.missing"], origin["intentions.missing"]) == ("error", "infer"):
+        """A setting that is newer than the result had its default then, and a content that it lacks is not known."""
+        unknown = {key: value for key, value in origin.items() if key.startswith(_CONTENT)}
+        stored = Config().flat() | unknown | self.origin()
+        if (stored["intentions.missing"], origin.get("intentions.missing")) == ("error", "infer"):
             stored["intentions.missing"] = "infer"  # No intention was missing, or there would be no result.
         differences = [
             f"{key} was {stored.get(key)!r} and is now {value!r}"

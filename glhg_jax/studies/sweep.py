@@ -8,9 +8,11 @@ from dataclasses import astuple, dataclass
 import jax
 from etils import epath
 
+from glhg_jax.base.errors import require
 from glhg_jax.base.files import json_lines, read_records, write_bytes, write_json
 from glhg_jax.data.batch import Batch
 from glhg_jax.data.candidates import Candidate
+from glhg_jax.data.corpus import corpus_digest
 from glhg_jax.devices.processes import on_leader
 from glhg_jax.inference.predictor import Generated, Predictor
 from glhg_jax.metrics.generations import parse_generation
@@ -23,6 +25,7 @@ from glhg_jax.studies.tables import difference_table, score_table
 from glhg_jax.supporter import Supporter
 
 log = logging.getLogger(__name__)
+_MARK = "sweep.json"
 
 
 @dataclass(frozen=True)
@@ -71,9 +74,24 @@ class Sweep:
         on_leader(lambda: Result(self.results / name).write(origin_of(supporter.config, examples), metrics, rows))
         return metrics, System(name, [parse_generation(row, name) for row in rows], [])
 
+    def _claim_folders(self, weights: int) -> None:
+        """Each holds the scores of one model on one set of examples."""
+        examples = self.examples
+        scored = {"split": examples.split, "examples": len(examples.points), "corpus": corpus_digest(examples.corpus)}
+        for summary in self.results.glob("*/metrics.json"):
+            Result(summary.parent).refuse_if_different(scored)
+        mark, marks = scored | {"weights": weights}, [folder / _MARK for folder in (self.folder, self.results)]
+        for path in (path for path in marks if path.exists()):
+            other = [key for key, value in read_records(path)[0][1].items() if value != mark.get(key)]
+            require(not other, f"{path.parent} holds a sweep with other {' and '.join(other)}. Choose another folder")
+        for path in marks:
+            write_json(path, mark)
+
     def run(self, settings: Mapping[str, Mapping[str, str]]) -> str:
         """Writes tables.md and tables.json beside the results, and returns the first."""
         supporters = {name: self.supporter.with_settings(changes) for name, changes in settings.items()}
+        weights = int(checksum(self.supporter.predictor.params))
+        on_leader(lambda: self._claim_folders(weights))
         inputs = self.supporter.inputs(self.examples.points)
         metrics, systems = zip(*(self._score(name, each, *inputs) for name, each in supporters.items()), strict=True)
         rows = [

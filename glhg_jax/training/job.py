@@ -27,6 +27,7 @@ from glhg_jax.inference.likelihood import likelihood_metrics
 from glhg_jax.inference.predictor import Predictor
 from glhg_jax.model.generator import Params, Weights
 from glhg_jax.store.checkpoints import Checkpoints
+from glhg_jax.store.contents import contents_of
 from glhg_jax.store.manifest import RUN_FILE, Manifest
 from glhg_jax.store.run_files import TEST_METRICS, TEST_REPLIES
 from glhg_jax.store.saved import load_frozen
@@ -34,7 +35,7 @@ from glhg_jax.store.state import State, abstract_state, make_params, make_state,
 from glhg_jax.training.loop import Loop
 from glhg_jax.training.optimizer import make_optimizer
 from glhg_jax.training.origin import new_model
-from glhg_jax.training.run_directory import RunDirectory
+from glhg_jax.training.run_directory import MAY_MOVE, RunDirectory
 from glhg_jax.training.step import Metrics, make_step
 
 log = logging.getLogger(__name__)
@@ -70,7 +71,8 @@ def _nothing(_: Config, contexts: dict[str, list[Context]]) -> Supplies:
 
 def _describe(run: RunDirectory, manifest: Manifest, supplies: Supplies, finished: bool) -> None:
     """The manifest comes first, since it marks the directory as a run."""
-    if not finished:
+    stored, config = Manifest.read_origin(run.path)[0] if finished else None, manifest.config
+    if not stored or (stored.decode, stored.select) != (config.decode, config.select):
         manifest.write(run.path, RUN_FILE)
         for name, write in supplies.rewritten.items():
             write(run.path / name)
@@ -139,12 +141,15 @@ def fit(config: Config, corpus: Corpus, run: RunDirectory, supply: Supply = _not
     for split, members in contexts.items():
         require(members, f"the {split} split has no supporter turn to learn from or to score")
     digests = {"corpus": corpus_digest(corpus)}
-    if config.needs():
+    digests |= {key: digest for key, digest in contents_of(config).items() if key in MAY_MOVE}
+    if config.reads_extras():
         digests["extra fields"] = extras_digest(corpus)
+    run.require_shared()
     on_leader(lambda: run.refuse_if_different(config, digests))
     weights: Weights = {}
     if Checkpoints(run.checkpoints).steps:
         manifest = dataclasses.replace(Manifest.read(run.path), config=config)
+        digests |= {key: digest for key, digest in manifest.digests.items() if key in MAY_MOVE}
     else:
         manifest, weights = new_model(config, corpus, contexts["train"], mesh)
     supplies = supply(config, contexts)

@@ -67,7 +67,7 @@ class Lease:
 
     def _heartbeat(self) -> None:
         while not self._lost and not self._released.wait(self._beat):
-            with contextlib.suppress(OSError):  # A network fault: the next beat tries again.
+            with contextlib.suppress(Exception):  # A fault in the network or in gcsfs: the next beat tries again.
                 self._lost = not self._is_ours()
                 if not self._lost:
                     self._renew()

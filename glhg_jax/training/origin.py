@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-from collections.abc import Iterator
 from functools import partial
 
 from flax.traverse_util import flatten_dict
@@ -10,7 +9,7 @@ from jax.sharding import Mesh
 
 from glhg_jax.base.errors import require
 from glhg_jax.config import Config
-from glhg_jax.data.dialogue import Context, Corpus, Dialogue
+from glhg_jax.data.dialogue import Context, Corpus
 from glhg_jax.data.examples import OTHER_STRATEGY
 from glhg_jax.devices.mesh import to_host
 from glhg_jax.model.generator import Weights
@@ -22,12 +21,6 @@ from glhg_jax.store.state import abstract_params
 
 log = logging.getLogger(__name__)
 _BY_TOKEN = ("backbone/embedding", "backbone/output", "backbone/logits_bias")
-
-
-def _texts(dialogues: list[Dialogue]) -> Iterator[str]:
-    for dialogue in dialogues:
-        yield dialogue.situation
-        yield from (turn.text for turn in dialogue.turns)
 
 
 def _describe(config: Config, backbone: Backbone, contexts: list[Context]) -> Manifest:
@@ -69,7 +62,7 @@ def new_model(config: Config, corpus: Corpus, contexts: list[Context], mesh: Mes
     model = config.model
     if model.backbone == "scratch":
         require(not model.adapter_rank, "model.adapter_rank needs a pretrained backbone")
-        backbone = scratch_backbone(config, _texts(corpus["train"]))
+        backbone = scratch_backbone(config, corpus["train"])
     else:
         backbone = pretrained_backbone(model.backbone, model.decoder_prefix, chat_template=model.chat_template)
     base = Base.of(model.backbone, backbone.weights) if model.adapter_rank else None

@@ -15,7 +15,10 @@ from glhg_jax.metrics.text import text_metrics
 
 @dataclass(frozen=True)
 class Generation:
-    """`loss` is the reference's mean negative log-likelihood over its `tokens`. `history` is for people to read."""
+    """`loss` is the reference's mean negative log-likelihood over its `tokens`. `history` is for people to read.
+
+    `turn` is the number of turns before the reply, and `history_cut` says that `history` may lack the earliest.
+    """
 
     reply: str
     reference: str
@@ -27,6 +30,9 @@ class Generation:
     true_problem_type: str
     predicted_strategy: str = ""
     true_strategy: str = ""
+    situation: str = ""
+    turn: int | None = None
+    history_cut: bool = False
 
 
 def _amount(record: Mapping[str, Any], where: str, name: str) -> float | None:
@@ -55,8 +61,25 @@ def parse_generation(record: Mapping[str, Any], where: str) -> Generation:
         " ".join(text_field(record, where, *names, required=False).lower().split())
         for names in (("predicted_strategy", "strategy"), ("true_strategy",))
     )
+    problem, true_problem = problems
+    strategy, true_strategy = strategies
+    number, history = _amount(record, where, "turn"), record.get("history")
+    turn = None if number is None else int(number)
+    cut = len(history) < (turn or 0) if isinstance(history, list) else "post" in record
+    situation = text_field(record, where, "situation", required=False)
     return Generation(
-        reply, reference, *likelihood, str(record.get("sample_id", "")), _history(record), *problems, *strategies
+        reply,
+        reference,
+        *likelihood,
+        str(record.get("sample_id", "")),
+        _history(record),
+        problem,
+        true_problem,
+        strategy,
+        true_strategy,
+        situation,
+        turn,
+        cut,
     )
 
 

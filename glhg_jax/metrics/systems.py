@@ -9,6 +9,7 @@ from typing import Any
 
 from glhg_jax.base.errors import require
 from glhg_jax.base.files import locate
+from glhg_jax.config import DataConfig
 from glhg_jax.metrics.generations import Generation, read_generations
 from glhg_jax.store.run_files import TEST_REPLIES, read_rows
 
@@ -41,7 +42,7 @@ def _same_reference(first: str, second: str) -> bool:
     return pattern == _letters(whole) or ("*" in pattern and fnmatchcase(_letters(whole), pattern))
 
 
-def read_systems(paths: Sequence[str]) -> list[System]:
+def read_systems(paths: Sequence[str], data: DataConfig | None = None) -> list[System]:
     """Runs or files of outputs, which must answer the same examples in the same order."""
     short = Counter(PurePath(path).name for path in paths)
     first, *others = systems = [_read(p, PurePath(p).name if short[PurePath(p).name] == 1 else p) for p in paths]

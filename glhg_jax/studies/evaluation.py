@@ -54,8 +54,8 @@ class Examples:
         return [
             {"sample_id": numbers[id(point.dialogue)], "turn": point.end, "reference": _texts(point)[1]}
             | output
-            | {"true_problem_type": point.dialogue.problem_type}
-            | ({"true_strategy": point.target.strategy} if point.target and "strategy" in output else {})
+            | {"true_problem_type": point.dialogue.problem_type, "situation": point.dialogue.situation}
+            | ({"true_strategy": point.target.strategy} if point.target and point.target.strategy else {})
             | history_fields(point.history[-_TURNS_KEPT:])
             for point, output in zip(self.points, outputs, strict=True)
         ]

@@ -15,7 +15,7 @@ MAX_CANDIDATES = 64
 SPACY_MODEL = "en_core_web_md"
 TABLE_MODES = ("exact", "embedding", "kernel")
 CAUSAL_MODES = (*TABLE_MODES, "direct")
-GENERATORS = Registry("generator", ("glhg",))
+GENERATORS = Registry("generator", ("glhg", "dialogue-gcn", "moel", "mime", "encdec", "hred"))
 REASONERS = Registry("reasoner", ("graph", "concat", "none"))
 SELECTORS = Registry("selector", ("best", "consensus", "specific", *CAUSAL_MODES))
 # The settings that may name a file, each with the word that has a meaning of its own there.
@@ -298,7 +298,7 @@ class Config:
 
     def reads_extras(self) -> bool:
         """Whether the corpus's other fields may reach the model or the selector."""
-        return bool(self.needs()) or self.model.generator != "glhg"
+        return bool(self.needs()) or self.model.generator in ("moel", "mime")
 
     def needs(self) -> list[dict[str, str]]:
         """The registered parts that these settings name, each with its file."""

@@ -56,7 +56,8 @@ def beam_search(
     def advance(state: _State) -> _State:
         position, length = state.position, rules.reply_length(state.position)
         logits, model = stepper.step(state.model, state.sequences[..., position], position)
-        log_probs = rules.apply(jax.nn.log_softmax(logits), state.sequences, position, settings)
+        log_probs = rules.penalised(jax.nn.log_softmax(logits), state.sequences)
+        log_probs = rules.apply(log_probs, state.sequences, position, settings)
         # Twice the beams, so that enough go on even if every beam ends here.
         totals, parents, tokens = best_continuations(state.log_prob, log_probs, 2 * beams)
         sequences = pick(state.sequences, parents).at[..., position + 1].set(tokens)

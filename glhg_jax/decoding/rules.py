@@ -51,6 +51,8 @@ class Rules:
     strategies: range
     no_repeat_ngram: int
     room: int
+    top_k: int = 0
+    repetition_penalty: float = 1.0
 
     @property
     def lead(self) -> int:
@@ -80,6 +82,16 @@ class Rules:
         """Whether each of these tokens, put after `position`, is its reply's last. A forced one never is."""
         length = self.reply_length(position)
         return (length > 0) & ((tokens == self.end) | (length >= settings.max_length))
+
+    def penalised(self, scores: LogProbs, sequences: Array) -> LogProbs:
+        """The repetition penalty of Keskar et al. (2019), on the tokens that the reply already has."""
+        if self.repetition_penalty == 1:
+            return scores
+        reply = sequences[..., self.lead :]
+        seen = jnp.take_along_axis(scores, reply.clip(0), -1)
+        lower = jnp.where(seen < 0, seen * self.repetition_penalty, seen / self.repetition_penalty)
+        places = jnp.where(reply == PAD, scores.shape[-1], reply)
+        return jnp.put_along_axis(scores, places, lower, -1, inplace=False, mode="drop")
 
     def apply(self, log_probs: LogProbs, sequences: Array, position: Array, settings: Settings) -> LogProbs:
         """Minus infinity for what may not follow `position`. A forced token costs nothing."""

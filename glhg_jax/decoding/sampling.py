@@ -48,6 +48,12 @@ def draw_from_nucleus(key: Key[Array, ""], logits: Float[Array, " vocab"], top_p
     return jax.lax.while_loop(rejected, draw, start)[1]
 
 
+def _top_k(logits: Float[Array, " vocab"], count: int) -> Float[Array, " vocab"]:
+    if not 0 < count < len(logits):
+        return logits
+    return jnp.where(logits >= jax.lax.top_k(logits, count)[0][-1], logits, -jnp.inf)
+
+
 def _writes_more_than(count: int, devices: int, state: _State) -> Bool[Array, ""]:
     return state.writing.reshape(devices, -1).sum(1).max() > count
 
@@ -69,12 +75,15 @@ def sample(
     def advance(capacity: int, state: _State) -> _State:
         def draw(key: Array, logits: Array) -> Array:
             key = jax.random.fold_in(jax.random.wrap_key_data(key, impl=jax.random.key_impl(keys)), position)
-            return draw_from_nucleus(key, logits, settings.top_p)
+            return draw_from_nucleus(key, _top_k(logits, rules.top_k), settings.top_p)
 
         position, live = state.position, Packing.of(state.writing, capacity, mesh)
         logits, model = stepper.step_live(state.model, state.sequences[..., position], position, live)
-        log_probs = rules.apply(jax.nn.log_softmax(logits), live.pack(state.sequences), position, settings)
-        drawn = jax.vmap(jax.vmap(draw))(live.pack(jax.random.key_data(keys)), log_probs / settings.temperature)
+        sequences = live.pack(state.sequences)
+        log_probs = scores = rules.apply(jax.nn.log_softmax(logits), sequences, position, settings)
+        if rules.repetition_penalty != 1:  # As in transformers, sampling penalises logits and beams log-probabilities.
+            scores = rules.apply(rules.penalised(logits, sequences), sequences, position, settings)
+        drawn = jax.vmap(jax.vmap(draw))(live.pack(jax.random.key_data(keys)), scores / settings.temperature)
         tokens, cost = live.unpack(drawn), live.unpack(jnp.take_along_axis(log_probs, drawn[..., None], -1)[..., 0])
         ends = rules.ends(tokens, position, settings)
         sequences = state.sequences.at[..., position + 1].set(jnp.where(state.writing, tokens, PAD))

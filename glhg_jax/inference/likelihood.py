@@ -15,7 +15,7 @@ from glhg_jax.model.generator import Scores
 from glhg_jax.store.manifest import Manifest
 
 
-def _reply_nll(manifest: Manifest, scores: Scores) -> np.ndarray:
+def reply_nll(manifest: Manifest, scores: Scores) -> np.ndarray:
     return np.asarray(scores.token_nll, np.float64)[:, bool(manifest.strategies) :].sum(1)
 
 
@@ -27,14 +27,14 @@ def word_perplexity(
     None if a reference is longer than the backbone can take.
     """
     manifest, texts = predictor.manifest, [point.target.text for point in points if point.target]
-    nll, lengths = _reply_nll(manifest, scores), np.array(list(map(len, manifest.tokenizer.encode(texts)))) + 1
+    nll, lengths = reply_nll(manifest, scores), np.array(list(map(len, manifest.tokenizer.encode(texts)))) + 1
     if lengths.max() > manifest.longest_reply:
         return None
     if cut := np.flatnonzero(lengths > manifest.config.data.reply_length).tolist():
         data = dataclasses.replace(manifest.config.data, reply_length=int(lengths.max()))
         uncut = predictor.with_manifest(config=dataclasses.replace(manifest.config, data=data))
         examples = uncut.manifest.encoder()([points[row] for row in cut], [intentions[row] for row in cut])
-        nll[cut] = _reply_nll(manifest, uncut.score(examples, "score uncut"))
+        nll[cut] = reply_nll(manifest, uncut.score(examples, "score uncut"))
     return perplexity(nll.sum(), sum(len(words(text)) + 1 for text in texts))
 
 
@@ -45,7 +45,7 @@ def likelihood_metrics(
 
     A strategy token is conditioned on and not counted.
     """
-    nll, tokens = _reply_nll(manifest, scores), (examples.target[:, bool(manifest.strategies) :] != PAD).sum(1)
+    nll, tokens = reply_nll(manifest, scores), (examples.target[:, bool(manifest.strategies) :] != PAD).sum(1)
     metrics = {"ppl": perplexity(nll.sum(), tokens.sum()) or math.nan}
     if (labelled := np.asarray(manifest.model().counted(examples).get("problem_nll", False))).any():
         metrics["problem_accuracy"] = 100 * float((scores.problem_type == examples.problem_type)[labelled].mean())

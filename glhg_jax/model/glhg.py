@@ -12,15 +12,13 @@ from glhg_jax.config import REASONERS
 from glhg_jax.data.batch import PAD, PADDED, Batch, Capacity
 from glhg_jax.data.dialogue import Dialogue
 from glhg_jax.data.examples import Features
-from glhg_jax.model.generator import Generator, Memory, Params, Scores, nll
+from glhg_jax.model.encoder_decoder import EncoderDecoder
+from glhg_jax.model.generator import Memory, Scores, nll
 from glhg_jax.model.graph import GraphReasoner
-from glhg_jax.model.ops.attention import MASKED
 from glhg_jax.model.ops.dropout import Seeds
-from glhg_jax.model.ops.packing import Packing, by_rows
+from glhg_jax.model.ops.packing import by_rows
+from glhg_jax.model.ops.pooling import max_pool
 from glhg_jax.model.reasoner import ConcatReasoner, Nodes, Reasoner
-from glhg_jax.model.stepper import Stepper
-from glhg_jax.model.transformer.network import Transformer
-from glhg_jax.model.transformer.stepper import CrossAttentionStepper, DecoderWeights, decoder_weights
 
 # The plain backbone has no reasoner to call. The base class stands in, for its empty features and weights.
 _REASONERS = {"graph": GraphReasoner, "concat": ConcatReasoner, "none": Reasoner}
@@ -28,14 +26,7 @@ _REASONERS = {"graph": GraphReasoner, "concat": ConcatReasoner, "none": Reasoner
 
 def _max_pool(states: Float[Array, "batch length width"], tokens: Int[Array, "batch length"]) -> tuple[Array, Array]:
     """Equations 2 and 3: one node, which is zero and not real where the source is empty."""
-    real = tokens != PAD
-    present = real.any(1, keepdims=True)
-    if not tokens.shape[1]:
-        return states.sum(1, keepdims=True), present
-    # Not max(): its gradient finds the winner by equality, and loses it if the compiler rounds a recomputed copy apart.
-    winner = jnp.where(real[..., None], states, MASKED).argmax(1, keepdims=True)
-    chosen = (jnp.arange(tokens.shape[1])[:, None] == winner) & present[..., None]
-    return jnp.where(chosen, states, 0).sum(1, keepdims=True), present
+    return max_pool(states, (tokens != PAD)[:, None])
 
 
 def _relative_change(nodes: Nodes, updated: Float[Array, "batch nodes width"]) -> Float[Array, " batch"]:
@@ -45,9 +36,9 @@ def _relative_change(nodes: Nodes, updated: Float[Array, "batch nodes width"]) -
     return jax.lax.stop_gradient(jnp.sqrt(moved / (size + 1e-9)))
 
 
-class Glhg(Generator):
+class Glhg(EncoderDecoder):
     def setup(self) -> None:
-        self.backbone = Transformer(self.architecture, self.dtype, self.remat, self.mesh)
+        super().setup()
         self.reasoner = self._reasoner_type(self.config, self.dtype, self.mesh)
         if self.has_problem_head:
             self.problem_hidden, self.problem_out = nn.Dense(self.node_width), nn.Dense(self.problem_types)
@@ -137,29 +128,9 @@ class Glhg(Generator):
         added = memory.real.shape[1] - (batch.history.shape[1] + 2 + len(batch.texts))
         return capacity.encoder + added * len(batch.row) // (self.mesh.size if self.mesh else 1)
 
-    def token_nll(self, batch: Batch, memory: Memory, capacity: Capacity, seeds: Seeds) -> Float[Array, "batch length"]:
-        """Equations 9 and 11, computed on real tokens only."""
-        inputs, labels = self.teacher_forcing(batch)
-        packing = Packing.of((labels != PAD) & (batch.target[:, :1] != PAD), capacity.decoder, self.mesh)
-        room = self._memory_capacity(batch, memory, capacity)
-        logits = self.backbone.decode(inputs, memory.nodes, memory.real, packing, room, seeds)
-        return packing.unpack(nll(logits, packing.pack(labels)))
-
     def score(self, batch: Batch, memory: Memory, capacity: Capacity = PADDED, seeds: Seeds = None) -> Scores:
         """Adds equation 12."""
         scores = super().score(batch, memory, capacity, seeds)
         problem_nll = nll(self._problem_logits(memory), batch.problem_type) if self.has_problem_head else 0.0
         labelled = self.counted(batch)["problem_nll"]
         return scores._replace(terms=scores.terms | {"problem_nll": jnp.where(labelled, problem_nll, 0)})
-
-    @nn.nowrap
-    def for_decoding(self, params: Params) -> DecoderWeights:
-        return decoder_weights(params["backbone"], self.architecture, self.dtype)
-
-    @nn.nowrap
-    def stepper(
-        self, params: Params, prepared: DecoderWeights, batch: Batch, memory: Memory, capacity: Capacity
-    ) -> Stepper:
-        packing = Packing.of(memory.real, self._memory_capacity(batch, memory, capacity), self.mesh)
-        backbone = Transformer(self.architecture, self.dtype, parent=None)
-        return CrossAttentionStepper(backbone, params["backbone"], prepared, memory, packing)

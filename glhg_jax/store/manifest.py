@@ -18,9 +18,8 @@ from glhg_jax.data.tokenizer import Tokenizer
 from glhg_jax.decoding.rules import Rules
 from glhg_jax.devices.precision import product_type
 from glhg_jax.model.architecture import Architecture
-from glhg_jax.model.decoder_only import DecoderOnlyGlhg
+from glhg_jax.model.catalogue import generator_type
 from glhg_jax.model.generator import Generator
-from glhg_jax.model.glhg import Glhg
 from glhg_jax.store.base_weights import Base
 
 RUN_FILE, EXPORT_FILE = "run.json", "export.json"
@@ -91,7 +90,7 @@ class Manifest:
         lengths = {"data.history_length": data.history_length}
         lengths |= {"data.situation_length": data.situation_length} if model.use_situation else {}
         lengths |= {"data.intention_length": data.intention_length} if model.use_intention else {}
-        if model.reasoner == "none" and not decoder_only:
+        if (model.reasoner == "none" or model.generator in ("moel", "mime")) and not decoder_only:
             lengths = {" + ".join(lengths): sum(lengths.values())}
         lead = len(self.architecture.prefix) - 1 + bool(self.strategies) + decoder_only * data.history_length
         replies = {"data.reply_length": data.reply_length, "decode.max_length": self.config.decode.max_length}
@@ -110,9 +109,7 @@ class Manifest:
             adapter_scale=self.config.model.adapter_scale,
         )
         dtype = product_type(self.config.mesh.precision, shape.width)
-        name = self.config.model.generator
-        built_in = DecoderOnlyGlhg if shape.decoder_only else Glhg
-        kind = GENERATORS.added[name].value if name in GENERATORS.added else built_in
+        kind = generator_type(self.config.model.generator, shape)
         return kind(shape, self.config.model, len(self.problem_types), dtype, self.config.mesh.remat, mesh)
 
     def encoder(self) -> ExampleEncoder:
@@ -131,6 +128,8 @@ class Manifest:
             strategies=self._strategy_tokens,
             no_repeat_ngram=decode.no_repeat_ngram,
             room=max(decode.max_length, self.config.data.reply_length),
+            top_k=decode.top_k,
+            repetition_penalty=decode.repetition_penalty,
         )
 
     def write(self, directory: epath.Path, name: str, files: Sequence[str] = ()) -> None:

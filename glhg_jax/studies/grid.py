@@ -23,6 +23,11 @@ from glhg_jax.studies.variants import ABLATIONS, BASELINES, ESCONV_DIGEST, VARIA
 log = logging.getLogger(__name__)
 
 
+def stored_corpus(results: epath.Path) -> str:
+    """The digest of the corpus on which a grid was begun, or ""."""
+    return next((Result(path.parent).origin()["corpus"] for path in results.glob("*/seed-*/metrics.json")), "")
+
+
 @dataclass(frozen=True)
 class Grid:
     """`runs` and `results` each hold a folder VARIANT/seed-N. Every run is scored on `examples`."""
@@ -55,20 +60,22 @@ class Grid:
                     finished.setdefault(name, []).append(seed)
         return finished
 
-    def train(self, names: Sequence[str], seeds: Sequence[int]) -> None:
+    def unfinished(self, names: Sequence[str], seeds: Sequence[int]) -> dict[tuple[str, int], Config]:
         """A seed at a time, so that an unfinished grid already compares all its variants."""
         finished, owners = on_leader(self._finished), dict.fromkeys(map(self._owner, names))
-        cells = {(name, seed): variant_named(name).config(self.base, seed) for seed in seeds for name in owners}
         labelled = any(turn.strategy for dialogue in self.examples.corpus["train"] for turn in dialogue.turns)
         require(
             labelled or "joint" not in owners,
             "the joint baseline needs strategy labels, and the training split has none: leave it out with --variants",
         )
+        cells = ((name, seed) for seed in seeds for name in owners if seed not in finished.get(name, []))
+        return {(name, seed): variant_named(name).config(self.base, seed) for name, seed in cells}
+
+    def train(self, names: Sequence[str], seeds: Sequence[int]) -> None:
+        cells = self.unfinished(names, seeds)
         for number, ((name, seed), config) in enumerate(cells.items(), 1):
-            done = seed in finished.get(name, [])
-            log.info("Run %d of %d: %s, seed %d%s", number, len(cells), name, seed, ", is finished" * done)
-            if not done:
-                self._train_one(name, seed, config)
+            log.info("Run %d of the %d that are left: %s, seed %d", number, len(cells), name, seed)
+            self._train_one(name, seed, config)
 
     def _train_one(self, name: str, seed: int, config: Config) -> None:
         run = self.runs / name / f"seed-{seed}"

@@ -68,6 +68,10 @@ class Packing:
             x = _move(x.reshape(*slot.shape, *x.shape[2:]), source, slot)
         return by_rows(x, self.mesh)
 
+    def spread(self, x: Shaped[Array, "batch width"]) -> Shaped[Array, "devices capacity width"]:
+        """Each example's vector at each of its tokens."""
+        return self.pack(jnp.broadcast_to(x[:, None], (*self.shape, x.shape[-1])))
+
     def unpack(self, x: Shaped[Array, "devices capacity ..."]) -> Shaped[Array, "batch length ..."]:
         if self.indices:
             source, slot = self.indices

@@ -23,6 +23,8 @@ from glhg_jax.model.transformer.layers import Hidden, Layer, norm_layer
 Tokens = Int[Array, "batch length"]
 # Applies a layer, given its input, a seed per token and a seed per example. Gives its output, and anything to keep.
 LayerCall = Callable[[Layer, Hidden, Seeds, Seeds], tuple[Hidden, Any]]
+# Changes the first layer's input, given what a `LayerCall` needs to apply layers of its own.
+BeforeLayers = Callable[[Hidden, LayerCall, Seeds, Seeds], Hidden]
 
 
 class Stack(nn.Module):
@@ -56,7 +58,13 @@ class Stack(nn.Module):
         return self.norm(x) if self.architecture.pre_norm else x
 
     def __call__(
-        self, words: Hidden, positions: Tokens, packing: Packing, call: LayerCall, seeds: Seeds
+        self,
+        words: Hidden,
+        positions: Tokens,
+        packing: Packing,
+        call: LayerCall,
+        seeds: Seeds,
+        before: BeforeLayers | None = None,
     ) -> tuple[Hidden, Any]:
         """The last states, and what each layer's call kept, stacked."""
         depth = self.architecture.decoder_layers if self.decoder else self.architecture.encoder_layers
@@ -75,6 +83,8 @@ class Stack(nn.Module):
             check_constancy_invariants=False,
         )
         x = dropout(self.enter(words, packing.pack(positions)), self.architecture.dropout, branch(token_seeds, depth))
+        if before:
+            x = before(x, call, branch(token_seeds, depth + 1), branch(seeds, depth + 1))
         x, kept = scan(self.layers, by_rows(x, packing.mesh), jnp.arange(depth))
         return self.leave(x), kept
 
@@ -124,9 +134,12 @@ class Transformer(nn.Module):
         return by_rows(logits if shape.decoder_only else logits + self.logits_bias, self.mesh)
 
     def encode(
-        self, sources: Sequence[Tokens], capacity: int | None = None, seeds: Seeds = None
+        self, sources: Sequence[Tokens], capacity: int | None = None, seeds: Seeds = None, marks: Hidden | None = None
     ) -> list[Float[Array, "batch length width"]]:
-        """Encodes several sequences in one pass. Each has its own positions and attends only to itself."""
+        """Encodes several sequences in one pass. Each has its own positions and attends only to itself.
+
+        `marks` are added to the embeddings.
+        """
         shape, masks = self.architecture, [source != PAD for source in sources]
         bounds = np.cumsum([source.shape[1] for source in sources])[:-1]
         packing = Packing.of(jnp.concatenate(masks, 1), capacity, self.mesh)
@@ -143,6 +156,7 @@ class Transformer(nn.Module):
             return layer(x, self_attention, None, token_seeds), None
 
         words = self.embedding[packing.pack(jnp.concatenate(sources, 1).clip(0))]
+        words = words if marks is None else words + packing.pack(marks)
         # Positions restart in each source, and do not count padding.
         positions = jnp.concatenate([mask.cumsum(1) - 1 for mask in masks], 1).clip(0)
         return jnp.split(packing.unpack(self.encoder(words, positions, packing, call, seeds)[0]), bounds, 1)
@@ -155,6 +169,7 @@ class Transformer(nn.Module):
         packing: Packing,
         memory_capacity: int | None = None,
         seeds: Seeds = None,
+        before: BeforeLayers | None = None,
     ) -> Float[Array, "rows slots vocab"]:
         """The packed next-token logits under teacher forcing."""
         heads, rate = self.architecture.decoder_heads, self.architecture.attention_dropout
@@ -176,7 +191,7 @@ class Transformer(nn.Module):
 
         words = self.embed(packing.pack(tokens.clip(0)))
         positions = jnp.broadcast_to(jnp.arange(tokens.shape[1]), tokens.shape)
-        return self.logits(self.decoder(words, positions, packing, call, seeds)[0])
+        return self.logits(self.decoder(words, positions, packing, call, seeds, before)[0])
 
     def before_layers(self, tokens: Tokens, positions: Int[Array, "..."]) -> Hidden:
         """The first layer's input in one decoding step with a key-value cache."""

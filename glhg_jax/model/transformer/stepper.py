@@ -1,7 +1,8 @@
 """One decoder step over a key-value cache, for several hypotheses per dialogue."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -112,6 +113,12 @@ class CachedStepper(Stepper):
         """What each layer reads of the dialogue."""
         raise NotImplementedError
 
+    def _through(self, layers: Sequence[Callable[[Hidden], Hidden]], x: Hidden, live: Packing) -> Hidden:
+        """Each layer is to be applied once."""
+        for layer in layers:
+            x = layer(x)
+        return x
+
     def _logits(self, states: Hidden, position: Position, live: Packing) -> Any:
         return self._backbone.apply(self._variables, states, self._vocabulary, method="logits")
 
@@ -156,10 +163,13 @@ class CachedStepper(Stepper):
             return x, past
 
         x: Any = self._backbone.apply(self._variables, live.pack(tokens), live.pack(positions), method="before_layers")
-        updated = []
-        for layer, past, context in zip(self._layers, state.cache, self._contexts(), strict=True):
-            x, past = run(layer, x, past, context)
-            updated.append(past)
+        updated, contexts = list(state.cache), self._contexts()
+
+        def layer(index: int, x: Hidden) -> Hidden:
+            x, updated[index] = run(self._layers[index], x, updated[index], contexts[index])
+            return x
+
+        x = self._through([partial(layer, index) for index in range(len(updated))], x, live)
         states: Any = self._backbone.apply(self._variables, x, method="after_layers")
         return self._logits(states, position, live), State(updated, ancestry)
 
@@ -171,7 +181,7 @@ class CrossAttentionStepper(CachedStepper):
         self, backbone: Transformer, params: Params, weights: DecoderWeights, memory: Memory, packing: Packing
     ) -> None:
         super().__init__(backbone, params, weights, len(memory.real))
-        self._memory_mask, nodes = memory.real[:, None], packing.pack(memory.nodes)
+        self._memory, nodes = memory, packing.pack(memory.nodes)
         memories = [self._apply(layer, nodes, packing, method="cross_keys_and_values") for layer in self._layers]
         # Without the barrier the compiler moves this transpose into the loop.
         self._memories = jax.lax.optimization_barrier([(key.mT, value) for key, value in memories])
@@ -182,6 +192,6 @@ class CrossAttentionStepper(CachedStepper):
     def _cross_attention(self, live: Packing, context: KeysAndValues) -> Callable[[Hidden], Hidden]:
         def cross_attention(projected: Hidden) -> Hidden:
             (query,) = split_heads(live.unpack(projected), self._backbone.architecture.decoder_heads)
-            return live.pack(attention(query, context[0].mT, context[1], self._memory_mask))
+            return live.pack(attention(query, context[0].mT, context[1], self._memory.real[:, None]))
 
         return cross_attention

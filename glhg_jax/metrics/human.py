@@ -1,71 +1,32 @@
-"""Blind A/B ratings by people: the sheet that they fill in, and what their ratings add up to."""
+"""What raters' blind A/B ratings add up to."""
 
-import hashlib
-import random
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from scipy.stats import binomtest
 
-from glhg_jax.base.destinations import check_destinations
 from glhg_jax.base.errors import require
-from glhg_jax.base.files import PathLike, locate, read_versioned, write_json
-from glhg_jax.base.tables import SHEET_SUFFIXES, read_sheet
-from glhg_jax.base.tables_writer import write_sheet
-from glhg_jax.metrics.systems import read_systems
+from glhg_jax.base.files import PathLike, locate
+from glhg_jax.metrics.rating_reader import read_votes
+from glhg_jax.metrics.rating_sheet import read_key
+from glhg_jax.metrics.report import aligned, wrapped
 
-CRITERIA = {
-    "support": ("fluency", "identification", "comforting", "suggestion", "overall"),
-    "coherency": ("word_coherency", "continuity"),
-}
-_FORMAT, _VERSION = "glhg rating key", 1
-_TIES = ("tie", "t", "same", "equal")
+_OUTCOMES = {"win": 1, "lose": -1, "tie": 0}
+_LEVEL = 0.05
 
 
-def export_sheet(paths: Sequence[str], sheet: PathLike, key: PathLike, criteria: str, items: int, seed: int) -> int:
-    """Writes a random sample of examples, in random order and with the sides evenly shuffled. Returns its size."""
-    require(str(sheet).lower().endswith(SHEET_SUFFIXES), f"the sheet's name must end in {', '.join(SHEET_SUFFIXES)}")
-    require(items > 0, "--items must be at least 1")
-    check_destinations({"--sheet": sheet, "--key": key}, paths)
-    for path in (sheet, key):
-        require(not locate(path).exists(), f"{path} exists, and may hold or explain ratings: choose another name")
-    systems, chance = read_systems(paths), random.Random(seed)
-    pairs = list(zip(systems[0].generations, systems[1].generations, strict=True))
-    chosen = chance.sample(range(len(pairs)), min(items, len(pairs)))
-    sides = chance.sample([index % 2 for index in range(len(chosen))], len(chosen))
-    rows, entries = [["item", "conversation", "reply_a", "reply_b", *CRITERIA[criteria]]], {}
-    for number, (example, side) in enumerate(zip(chosen, sides, strict=True), 1):
-        history = max((generation.history for generation in pairs[example]), key=len)
-        require(history, f'record {example + 1} has no "history" for the raters to read')
-        # Lower case for both, or a system that never writes capitals would give itself away.
-        replies = [pairs[example][index].reply.lower() for index in (side, 1 - side)]
-        # The name shows a sheet that meets the wrong key, and no spreadsheet takes it for a number or a date.
-        name = f"i{number}x{hashlib.sha256(repr((history, replies)).encode()).hexdigest()[:4]}"
-        rows.append([name, history, *replies, *[""] * len(CRITERIA[criteria])])
-        entries[name] = {"example": example, "first_system_is": "ab"[side]}
-    about = {"systems": [system.name for system in systems], "criteria": CRITERIA[criteria], "items": entries}
-    write_json(key, {"format": _FORMAT, "version": _VERSION, **about}, private=True)
-    write_sheet(sheet, rows, [10, 70, 40, 40, *[14] * len(CRITERIA[criteria])])
-    return len(chosen)
-
-
-def _votes(sheet: PathLike, key: dict[str, Any]) -> dict[tuple[str, str], int]:
-    """1, -1 or 0 for the first system, by criterion and item."""
-    votes, seen = {}, set()
-    for where, cells in read_sheet(sheet, {name: (name,) for name in ("item", *key["criteria"])}):
-        item = cells["item"].lower()
-        require(item in key["items"], f'{where}: its "item" is not in the key; is this the key of another sheet?')
-        require(item not in seen, f"{where}: the item {item} is there twice; give each rater a sheet of their own")
-        seen.add(item)
-        for criterion in key["criteria"]:
-            if rating := cells[criterion].lower():
-                require(rating in ("a", "b", *_TIES), f'{where}: "{criterion}" must be A, B, tie or empty')
-                votes[criterion, item] = (
-                    0 if rating in _TIES else 1 if rating == key["items"][item]["first_system_is"] else -1
-                )
-    require(votes, f"{sheet} has no ratings")
-    return votes
+def _summary(by_item: Sequence[Sequence[int]], raters: int) -> dict[str, Any]:
+    counts = Counter(vote for votes in by_item for vote in votes)
+    won, lost = (sum(sign * sum(votes) > 0 for votes in by_item) for sign in (1, -1))
+    return {name: 100 * counts[vote] / (counts.total() or 1) for name, vote in _OUTCOMES.items()} | {
+        "p_value": float(binomtest(won, won + lost).pvalue) if won + lost else 1.0,
+        "ratings": counts.total(),
+        "unrated": raters * len(by_item) - counts.total(),
+        "counts": {name: counts[vote] for name, vote in _OUTCOMES.items()},
+        "items_won": won,
+        "items_lost": lost,
+    }
 
 
 def read_ratings(sheets: Sequence[PathLike], key_path: PathLike) -> dict[str, Any]:
@@ -73,17 +34,37 @@ def read_ratings(sheets: Sequence[PathLike], key_path: PathLike) -> dict[str, An
 
     The test counts each item once, for the side that more of its raters chose: ratings of one item are not independent.
     """
-    key = read_versioned(key_path, _FORMAT, _VERSION)
+    key = read_key(key_path)
     require(len({locate(sheet) for sheet in sheets}) == len(sheets), "a sheet is named twice")
-    raters, results = [_votes(sheet, key) for sheet in sheets], {}
+    raters, results = [read_votes(sheet, key) for sheet in sheets], {}
     for criterion in key["criteria"]:
         by_item = [[votes[criterion, item] for votes in raters if (criterion, item) in votes] for item in key["items"]]
-        counts = Counter(vote for votes in by_item for vote in votes)
-        won, lost = (sum(sign * sum(votes) > 0 for votes in by_item) for sign in (1, -1))
-        shares = {
-            name: 100 * counts[vote] / (counts.total() or 1) for name, vote in (("win", 1), ("lose", -1), ("tie", 0))
-        }
-        p_value = float(binomtest(won, won + lost).pvalue) if won + lost else 1.0
-        unrated = len(raters) * len(by_item) - counts.total()
-        results[criterion] = shares | {"p_value": p_value, "ratings": counts.total(), "unrated": unrated}
+        results[criterion] = _summary(by_item, len(raters))
     return {"system": key["systems"][0], "against": key["systems"][1], "raters": len(raters), "criteria": results}
+
+
+def _row(criterion: str, found: dict[str, Any]) -> list[str]:
+    if not found["ratings"]:
+        return [criterion, "", "", "", str(found["unrated"]), "", "", "not rated"]
+    won, lost, p_value = found["items_won"], found["items_lost"], found["p_value"]
+    return [
+        criterion,
+        *(f"{found['counts'][name]} ({found[name]:.1f}%)" for name in _OUTCOMES),
+        str(found["unrated"]),
+        f"{won}:{lost}",
+        "<0.001" if p_value < 0.001 else f"{p_value:.3f}",
+        "no clear difference" if p_value >= _LEVEL else "better" if won > lost else "worse",
+    ]
+
+
+def as_text(ratings: dict[str, Any]) -> str:
+    header = ["", *_OUTCOMES, "unrated", "items won:lost", "p", "verdict"]
+    title = (
+        f"{ratings['system']} against {ratings['against']}, {ratings['raters']} rater{'s' * (ratings['raters'] > 1)}"
+    )
+    caption = (
+        "Win, lose and tie count ratings, and the verdict is on the first system. An item goes to the side that more "
+        f"of its raters chose. p is a two-sided sign test over items, and a verdict needs p < {_LEVEL}."
+    )
+    table = aligned([header, *(_row(*entry) for entry in ratings["criteria"].items())])
+    return "\n\n".join([title, table, wrapped(caption)])

@@ -1,71 +1,100 @@
-import csv
-import json
-import random
+import dataclasses
+import re
+import shutil
+import subprocess
 
 import numpy as np
-import openpyxl
 import pytest
 from scipy.stats import bootstrap
 
-from glhg_jax import compare, human
+from glhg_jax import compare
 from glhg_jax.base.errors import UserError
-from glhg_jax.metrics.intervals import compare_groups
+from glhg_jax.metrics import intervals
+from glhg_jax.metrics.comparison import Comparison
+from glhg_jax.metrics.generations import all_metrics
+from glhg_jax.metrics.intervals import Estimate, compare_groups
 from glhg_jax.metrics.systems import read_systems
 from glhg_jax.metrics.text import rouge_l
-
-FORMULA = '=HYPERLINK("x")<script>alert(1)</script>'
+from glhg_jax.studies.tables import latex_tables
+from tests.metrics.outputs import good_and_poor, printed, printed_json, write_outputs
 
 
 @pytest.fixture
 def outputs(tmp_path):
-    """Two systems on 40 dialogues of 3 like turns. The first copies more of the reference."""
-    chance, reference = random.Random(0), "a b c d e f"
-    for name, most in (("good", 6), ("poor", 4)):
-        kept = [chance.randint(1, most) for _ in range(40)]
-        rows = [
-            {
-                "sample_id": i // 3,
-                "history": [FORMULA],
-                "reference": reference,
-                "reply": f"{reference[: 2 * kept[i // 3]]} {name}",
-            }
-            | {"problem_type": "<b>", "true_problem_type": "job"}
-            for i in range(120)
-        ]
-        (tmp_path / name).write_text(json.dumps(rows))
-    return [str(tmp_path / "good"), str(tmp_path / "poor")]
+    return good_and_poor(tmp_path)
 
 
-def run(command, capsys, *argv):
-    command.main(list(map(str, argv)))
-    return json.loads(capsys.readouterr().out)
-
-
-def test_intervals_are_paired_and_over_dialogues(outputs, capsys, tmp_path):
-    found = run(compare, capsys, *outputs, "--json")["poor"]["rouge_l"]
-    rows = [json.loads((tmp_path / name).read_text())[::3] for name in ("poor", "good")]
-    poor, good = (np.array([100 * rouge_l(r["reply"].split(), r["reference"].split()) for r in part]) for part in rows)
+def test_intervals_are_paired_and_over_dialogues(outputs, capsys):
+    found = printed_json(compare, capsys, outputs[0], "--json", outputs[1])["poor"]["rouge_l"]
+    good, poor = (
+        np.array([100 * rouge_l(g.reply.split(), g.reference.split()) for g in system.generations[::3]])
+        for system in read_systems(outputs)
+    )
     expected = bootstrap((poor - good,), np.mean, method="percentile", rng=0).confidence_interval
     assert found["difference"] == pytest.approx((poor - good).mean())
     assert found["difference_interval"] == pytest.approx(expected, abs=0.8)
 
 
+def test_the_scores_are_those_of_evaluate(tmp_path):
+    system = read_systems(good_and_poor(tmp_path, 6))[0]
+    varied = [dataclasses.replace(g, reference=f"{g.reference[: 2 * g.turn]} {g.dialogue}") for g in system.generations]
+    found, expected = intervals.compare([dataclasses.replace(system, generations=varied)], 10)[0], all_metrics(varied)
+    assert {"meteor", "cider", "unigram_f1"} <= found.keys()
+    assert {name: estimate.value for name, estimate in found.items()} == pytest.approx({n: expected[n] for n in found})
+
+
 def test_seeds_that_disagree_widen_the_interval(outputs):
     good, poor = read_systems(outputs)
-    alone, twice, mixed = (found["rouge_l"] for found in compare_groups([[good], [good, good], [good, poor]]))
-    worse = compare_groups([[poor]])[0]["rouge_l"]
+    groups = [[good], [good, good], [good, poor], [poor]]
+    alone, twice, mixed, worse = (found["rouge_l"] for found in compare_groups(groups, 400))
     assert twice[:2] == (alone.value, pytest.approx(alone.interval))
+    assert twice.clear_sign == 0
     assert mixed.value == pytest.approx((alone.value + worse.value) / 2)
     # A quarter of the draws take only the one run, and a quarter only the other.
     assert mixed.interval[0] < worse.value < alone.value < mixed.interval[1]
 
 
-def test_a_system_does_not_differ_from_itself(outputs, capsys, tmp_path):
-    (tmp_path / "copy").write_text((tmp_path / "good").read_text())
-    assert run(compare, capsys, outputs[0], tmp_path / "copy", "--json")["copy"]["bleu_2"]["difference_interval"] == [
-        0,
-        0,
+@pytest.mark.parametrize("dialogues", [1, 4, 5])
+def test_an_interval_needs_five_dialogues(tmp_path, capsys, dialogues):
+    text = printed(
+        compare, capsys, *good_and_poor(tmp_path, dialogues), f"--html={tmp_path}/a", f"--latex={tmp_path}/b"
+    )
+    assert ("[" in text) == ("95%" in text) == ("95%" in (tmp_path / "a").read_text()) == (dialogues == 5)
+    assert (r"95\%" in (tmp_path / "b").read_text()) == (dialogues == 5)
+
+
+def test_a_score_that_few_dialogues_have_gets_no_interval(outputs):
+    system = read_systems(outputs)[0]
+    few = [g if int(g.dialogue) < 4 else dataclasses.replace(g, true_problem_type="") for g in system.generations]
+    found = intervals.compare([dataclasses.replace(system, generations=few)], 50)[0]
+    assert found["rouge_l"].interval
+    assert found["problem_accuracy"].interval is None
+
+
+def test_findings_follow_each_scores_direction(outputs, tmp_path):
+    good, poor = outputs
+    systems = read_systems([poor, good, shutil.copy(poor, tmp_path / "copy")])
+    lead, better, same = Comparison(systems).findings()
+    assert lead.system == better.system == 1
+    assert lead.text.startswith("is better than every other system on Perplexity, BLEU-1")
+    assert better.text.startswith("is better than A on Perplexity, BLEU-1")
+    assert "Length" not in better.text
+    assert same.text.startswith("is not shown to be better or worse than A.")
+    assert "worse than A on Perplexity, BLEU-1" in Comparison(systems[1:]).findings()[0].text
+
+
+def test_a_part_is_scored_like_a_file_of_its_examples(outputs):
+    systems = read_systems(outputs)
+    parts = Comparison(systems).breakdowns()
+    assert [(part.label, part.examples) for part in parts["turn"]] == [
+        ("1 to 5", 40),
+        ("6 to 10", 40),
+        ("11 to 15", 40),
     ]
+    assert [(part.label, part.examples) for part in parts["strategy"]] == [("information", 80), ("question", 40)]
+    jobs = [[g for g in system.generations if g.true_problem_type == "job"] for system in systems]
+    found = next(part for part in parts["problem type"] if part.label == "job").estimates[1]["bleu_2"]
+    assert found.difference == pytest.approx(all_metrics(jobs[1])["bleu_2"] - all_metrics(jobs[0])["bleu_2"])
 
 
 def test_other_examples_are_refused(outputs, tmp_path):
@@ -74,62 +103,34 @@ def test_other_examples_are_refused(outputs, tmp_path):
         compare.main([outputs[0], str(tmp_path / "other")])
 
 
-def test_references_that_went_through_a_tokenizer_still_pair(outputs, tmp_path, capsys):
+def test_references_that_went_through_a_tokenizer_still_pair(tmp_path, capsys):
+    good = write_outputs(tmp_path / "good", 6, 2)
     (tmp_path / "lossy").write_text((tmp_path / "good").read_text().replace('"a b c d e f"', '"A, b__unk__ e f"'))
-    assert run(compare, capsys, outputs[0], tmp_path / "lossy", "--json").keys() == {"good", "lossy"}
+    assert printed_json(compare, capsys, good, tmp_path / "lossy", "--json").keys() == {"good", "lossy"}
 
 
-def test_the_report_is_self_contained_and_escaped(outputs, tiny_run, tmp_path):
-    compare.main([*outputs, f"--html={tmp_path}/report.html"])
-    page = (tmp_path / "report.html").read_text()
-    assert "&lt;script&gt;" in page
-    assert not any(text in page for text in ("<script", "<b>", "http", "src="))
-    compare.main([str(tiny_run), str(tiny_run / "test_replies.jsonl"), f"--html={tmp_path}/report.html"])
-    assert all(text in (tmp_path / "report.html").read_text() for text in ("<polyline", "Problem types", "ppl"))
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--names", "x", "x"], "2 different names"),
+        (["--config.train.steps=1"], "no effect"),
+        (["--samples=1"], "html"),
+    ],
+)
+def test_a_flag_that_cannot_apply_is_refused(flags, message):
+    with pytest.raises(UserError, match=message):
+        compare.main(["one", "two", *flags])
 
 
-def rate(rows):
-    """Prefers the system called good for fluency, the other for identification, and ties on comforting."""
-    for row in rows[1:]:
-        good = "A" if "good" in row[2] else "b"
-        row[4:] = [good, {"A": "B", "b": "a"}[good], " Tie", "", good]
-    return rows
-
-
-@pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
-def test_ratings_there_and_back(outputs, tmp_path, capsys, suffix):
-    sheet, key = tmp_path / f"sheet{suffix}", f"--key={tmp_path}/key.json"
-    run(human, capsys, "export", *outputs, f"--sheet={sheet}", key, "--items=10")
-    if suffix == ".csv":
-        rows = list(csv.reader(sheet.read_text("utf-8-sig").splitlines()))
-        assert rows[1][1] == "'" + FORMULA
-        with sheet.open("w", encoding="utf-8-sig", newline="") as file:  # As a German Excel saves it, sorted.
-            csv.writer(file, delimiter=";").writerows([["Ratings"], rate(rows)[0], *sorted(rows[1:]), [""] * 9])
-    else:
-        book = openpyxl.load_workbook(sheet)
-        assert (book.active["B2"].value, book.active["B2"].data_type) == (FORMULA, "s")
-        rows = rate([[cell.value for cell in row] for row in book.active.rows])
-        for number, row in enumerate(rows, 1):
-            for column, value in enumerate(row[4:], 5):
-                book.active.cell(number, column, value)
-        book.save(sheet)
-    assert sum("good" in row[2] for row in rows) == 5
-    found = run(human, capsys, "report", sheet, key)["criteria"]
-    assert found["fluency"] == {
-        "win": 100,
-        "lose": 0,
-        "tie": 0,
-        "p_value": pytest.approx(2 / 1024),
-        "ratings": 10,
-        "unrated": 0,
-    }
-    assert (found["identification"]["lose"], found["comforting"]["tie"], found["suggestion"]["unrated"]) == (
-        100,
-        100,
-        10,
-    )
-    with pytest.raises(UserError, match="exists, and may hold"):
-        human.main(["export", *outputs, f"--sheet={sheet}", key])
-    run(human, capsys, "export", *outputs, f"--sheet={tmp_path}/new.csv", f"{key}2", "--seed=1")
-    with pytest.raises(UserError, match="key of another sheet"):
-        human.main(["report", str(sheet), f"{key}2"])
+def test_names_stay_text_in_latex(tmp_path):
+    found = {"ppl": Estimate(20, (19, 21), -1, (-2, -0.5)), "problem_accuracy": Estimate(50)}
+    rows = [(r"[1] \input{x} 5% a_b & $c^2 #~" + "n" * 40, found), ("*In the paper*", {"ppl": Estimate(15.67)})]
+    text = latex_tables({"Scores & more": rows}, {"Differences": rows[:1]})
+    assert r"{}[1] \textbackslash{}input\{x\} 5\% a\_\allowbreak{}b \& \$c\textasciicircum{}2 \#" in text
+    assert all(part in text for part in (r"\itshape{}In the paper", r"PPL$\downarrow$", r"$-1.00$\rlap{$^{*}$}"))
+    if shutil.which("pdflatex"):
+        (tmp_path / "a.tex").write_text(
+            rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{text}" + r"\end{document}"
+        )
+        log = subprocess.run(["pdflatex", "-halt-on-error", "a.tex"], cwd=tmp_path, capture_output=True, check=True)
+        assert not re.search(b"Overfull", log.stdout)

@@ -5,7 +5,10 @@ from collections.abc import Sequence
 
 from glhg_jax import cli
 
-_VERBS = ("train", "evaluate", "generate", "chat", "serve", "export", "compare", "grid", "sweep", "human", "rerank")
+_VERBS = (
+    *("train", "evaluate", "generate", "chat", "serve", "export"),
+    *("examples", "compare", "analyse", "grid", "sweep", "human", "rerank"),
+)
 _PACKAGES = ("intentions", "causality", "guard")
 
 

@@ -1,6 +1,7 @@
 """Reading and writing text and JSON, on a local disk or in a bucket."""
 
 import contextlib
+import io
 import json
 import os
 import re
@@ -47,6 +48,11 @@ def read_text(path: PathLike) -> str:
         raise UserError(f"{path} is not UTF-8 text (byte {error.start}); save it as UTF-8") from None
 
 
+def read_lines(path: PathLike) -> list[str]:
+    """Unlike str.splitlines, it takes no other character for the end of a line."""
+    return [line.removesuffix("\n") for line in io.StringIO(read_text(path), newline=None)]
+
+
 def _json_values(path: PathLike) -> Iterator[Any]:
     text, decoder, position = read_text(path), json.JSONDecoder(), 0
     while (space := _SPACE.match(text, position)) and space.end() < len(text):
@@ -72,11 +78,15 @@ def fold_keys(value: Any, where: str) -> dict[str, Any]:
     return {fold_name(str(key)): item for key, item in value.items()}
 
 
-def read_records(path: PathLike) -> list[tuple[str, dict[str, Any]]]:
-    """The objects of a JSON array or JSON Lines file, each with the place to name in an error."""
+def read_records(path: PathLike, text_as: str = "") -> list[tuple[str, dict[str, Any]]]:
+    """The objects of a JSON array or JSON Lines file, each with the place to name in an error.
+
+    With `text_as`, a text stands for an object that has it under that name.
+    """
     records = [item for value in _json_values(path) for item in (value if isinstance(value, list) else [value])]
     if not records:
         raise UserError(f"{path} holds no records")
+    records = [{text_as: item} if text_as and isinstance(item, str) else item for item in records]
     places = [f"{path}, record {number}" for number in range(1, len(records) + 1)]
     return [(where, fold_keys(record, where)) for where, record in zip(places, records, strict=True)]
 

@@ -10,12 +10,12 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from glhg_jax.base.errors import UserError, require
-from glhg_jax.base.files import PathLike, fold_name, read_text
+from glhg_jax.base.files import PathLike, fold_name, read_lines, read_text
 from glhg_jax.base.workbooks import is_workbook, workbook_rows
 
 SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx")
 _SEPARATORS = "\t|;,"  # A comma comes last because phrases contain commas.
-_SAMPLE_LINES = 200
+_SAMPLE_LINES, _MOST_CELL_LINES = 200, 10
 _COMMENTS = ("#", "sep=", "```")
 # The names that each required column may have. It is returned under its key.
 Columns = Mapping[str, Sequence[str]]
@@ -32,7 +32,8 @@ def match_header(cells: Sequence[str], columns: Columns) -> list[str] | None:
     for column, spellings in columns.items():
         if not (present := [spelling for spelling in spellings if spelling in names]):
             return None
-        names = [column if name == present[0] else name for name in names]
+        # A column that has the name already, and is not the one meant, makes way.
+        names = [column if name == present[0] else f"other_{name}" if name == column else name for name in names]
     return names
 
 
@@ -92,6 +93,25 @@ def _split(lines: Iterable[str], separator: str, name: str, strict: bool) -> Ite
         yield cells
 
 
+def _rejoined(lines: list[str], separator: str) -> list[str]:
+    """With a quoted cell that runs over lines on its first, and the others blank so that lines keep their numbers.
+
+    A cell that would hold a separator is left alone: its quote is more likely a stray one.
+    """
+    mark, lines = re.escape(separator), list(lines)
+    inside = rf'(?:[^"{mark}]|"")*+'
+    opens, closes = re.compile(rf'(?:^|{mark})"{inside}$'), re.compile(rf'{inside}"(?:{mark}|\s*$)')
+    for start, line in enumerate(lines):
+        if '"' in line and opens.search(line):
+            following = range(start + 1, min(start + _MOST_CELL_LINES, len(lines)))
+            end = next((index for index in following if not re.fullmatch(inside, lines[index])), start)
+            parts = [part.rstrip("\r\n") for part in lines[start : end + 1]]
+            two_rows = parts[0].count(separator) == parts[-1].count(separator) > 1
+            if end > start and closes.match(lines[end]) and not two_rows:
+                lines[start : end + 1] = [" ".join(parts), *[""] * (end - start)]
+    return lines
+
+
 def _separator(lines: Iterable[str], name: str, columns: Columns | None) -> str:
     """The one that reveals a header with `columns`, or else the first that is common."""
     sample = list(islice(filter(str.strip, lines), _SAMPLE_LINES))
@@ -107,9 +127,16 @@ def _text_rows(text: str, name: str, columns: Columns | None = None) -> Iterator
     """A table whose header is required is strict CSV, in which "#" may start a cell. Any other has a row per line."""
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     lines = io.StringIO(text, newline="").readlines()
-    if not columns:
-        lines = ["" if line.startswith(_COMMENTS) else line for line in lines]
-    return _split(lines, _separator(lines, name, columns), name, strict=bool(columns))
+    if columns:
+        return _split(lines, _separator(lines, name, columns), name, strict=True)
+    lines = ["" if line.startswith(_COMMENTS) else line for line in lines]
+    separator = _separator(lines, name, None)
+    return _split(_rejoined(lines, separator), separator, name, strict=False)
+
+
+def _unquoted_rows(path: PathLike) -> list[list[str]]:
+    rows = [line.split(",") for line in read_lines(path)]
+    return [row[: len(rows[0])] for row in rows]
 
 
 def parse_table(text: str, name: str) -> Table:
@@ -122,12 +149,20 @@ def parse_table(text: str, name: str) -> Table:
     return Table(name, "line", rows)
 
 
-def read_sheet(path: PathLike, columns: Columns) -> list[Row]:
-    """The rows under the header that has `columns`, without repeats of the header."""
-    raw = workbook_rows(path) if is_workbook(path) else _text_rows(read_text(path), str(path), columns)
+def read_sheet(path: PathLike, columns: Columns, *, quoted: bool = True) -> list[Row]:
+    """The rows under the header that has `columns`, without repeats of the header.
+
+    Unless `quoted`, every comma parts two cells, and cells beyond the first row's are left out.
+    """
+    raw: Iterable[list[str]]
+    if is_workbook(path):
+        raw = workbook_rows(path)
+    else:
+        raw = _text_rows(read_text(path), str(path), columns) if quoted else _unquoted_rows(path)
     table = Table(str(path), "row", _numbered([cell.strip() for cell in cells] for cells in raw))
     if not (header := table.header(columns)):
-        raise UserError(f"{path} has no header row with the columns {', '.join(columns)}")
+        wanted = ", ".join(spellings[0] for spellings in columns.values())
+        raise UserError(f"{path} has no header row with the columns {wanted}")
     (start, names), rows = header, []
     repeated = sorted({name for name in names if name and names.count(name) > 1})
     require(not repeated, f"{path} has more than one column named {', '.join(repeated)}")

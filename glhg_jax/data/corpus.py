@@ -5,6 +5,7 @@ import dataclasses
 import hashlib
 import importlib.util
 import json
+import re
 from pathlib import Path
 
 from glhg_jax.base.errors import UserError, require
@@ -12,39 +13,56 @@ from glhg_jax.base.files import cache_directory
 from glhg_jax.base.hub import Repository, is_hub_name
 from glhg_jax.config import DataConfig
 from glhg_jax.data.dialogue import SPLITS, Corpus, Dialogue
-from glhg_jax.data.readers import SPLIT_NAMES, read_dialogues
+from glhg_jax.data.layouts import USUAL, Naming
+from glhg_jax.data.readers import SPLIT_NAMES, SUFFIXES, dialogue_files, read_dialogues
 from glhg_jax.data.splits import fingerprint, hashed_split, is_esconv, shuffled_split
 
 SAMPLE = Path(__file__).parent / "sample" / "dialogues.jsonl"
-_SUFFIXES = (".txt", ".json", ".jsonl", ".csv", ".tsv", ".xlsx")
+MAX_TURNS = 5000
+_MISC_ENDING = "withstrategy_short"
+_SPLIT_WORD = re.compile(r"(?<![a-z])train(?![a-z])", re.IGNORECASE)
 # These packages' source is part of the cache's key, so that no reader meets what an earlier one stored.
 _READING_CODE = ("data", "base")
 
 
+def _named_for(folder: Path, split: str) -> list[Path]:
+    readable = (path for path in sorted(folder.iterdir()) if path.is_dir() or path.suffix.lower() in SUFFIXES)
+    return [path for path in readable if path.stem.lower().removesuffix(_MISC_ENDING) in SPLIT_NAMES[split]]
+
+
 def _split_file(folder: Path, split: str) -> Path:
-    stems = SPLIT_NAMES[split]
-    found = sorted(path for path in folder.iterdir() if path.stem.lower() in stems and path.suffix.lower() in _SUFFIXES)
-    require(found, f"{folder} has no {split} split: expected {stems[0]}.txt, .json, .jsonl or .csv")
+    found = _named_for(folder, split)
+    require(found, f"{folder} has no {split} split: expected {SPLIT_NAMES[split][0]}.txt, .json, .jsonl or .csv")
     require(len(found) == 1, f"{folder} has several {split} files: {', '.join(path.name for path in found)}")
     return found[0]
 
 
 def _source_files(source: str) -> list[Path]:
-    """One file to be split, or one file per split."""
+    """One file to be split, or one per split. A folder of dialogues counts as a file."""
     if source == "sample":
         return [SAMPLE]
     if is_hub_name(source):
         return [Repository(source, "dataset").fetch(f"{SPLIT_NAMES[split][0]}.txt") for split in SPLITS]
     path = Path(source).expanduser()
     require(source and path.exists(), f'data.source "{source}": no such file or folder')
-    return [_split_file(path, split) for split in SPLITS] if path.is_dir() else [path]
+    if not path.is_dir():
+        return [path]
+    if any(_named_for(path, split) for split in SPLITS):
+        return [_split_file(path, split) for split in SPLITS]
+    # Divided anew, files such as my_train.json and my_test.json would be mixed.
+    splits = [file.name for file in dialogue_files(path) if _SPLIT_WORD.search(file.stem)]
+    require(
+        not splits, f"{path} has no train split: name {min(splits, default='')} and the others train, valid and test"
+    )
+    return [path]
 
 
 def local_files(source: str) -> list[Path]:
     """A source's files, if it is on this machine."""
     path = Path(source).expanduser()
     with contextlib.suppress(UserError):  # Whoever reads the source reports that.
-        return _source_files(source) if source == "sample" or path.exists() else []
+        parts = _source_files(source) if source == "sample" or path.exists() else []
+        return [file for part in parts for file in dialogue_files(part)]
     return []
 
 
@@ -62,39 +80,51 @@ def _divide(dialogues: list[Dialogue], path: Path) -> Corpus:
     return corpus
 
 
-def _read(files: list[Path]) -> Corpus:
-    parts = [read_dialogues(path) for path in files]
+def _dialogues(path: Path, naming: Naming) -> list[Dialogue]:
+    dialogues = read_dialogues(path, naming)
+    for number, dialogue in enumerate(dialogues, 1):
+        require(
+            len(dialogue.turns) <= MAX_TURNS,
+            f"{path}, dialogue {number}: has over {MAX_TURNS:,} turns; do several dialogues share an id?",
+        )
+    return dialogues
+
+
+def _read(files: list[Path], naming: Naming) -> Corpus:
+    parts = [_dialogues(path, naming) for path in files]
     corpus = dict(zip(SPLITS, parts, strict=True)) if len(parts) > 1 else _divide(parts[0], files[0])
     for split, members in corpus.items():
         require(all(d.split in ("", split) for d in members), f'the {split} file has dialogues with another "split"')
     return {split: [dataclasses.replace(d, split="") for d in members] for split, members in corpus.items()}
 
 
-def load_corpus(source: str) -> Corpus:
+def load_corpus(source: str, naming: Naming = USUAL) -> Corpus:
     files = _source_files(source)
     if not importlib.util.find_spec("array_record"):
-        return _read(files)  # The builder's file format is published for Linux only.
+        return _read(files, naming)  # The builder's file format is published for Linux only.
     from glhg_jax.data.builder import prepared_corpus  # A slow import, which a mistyped source need not wait for.
 
-    key = hashlib.sha256()
+    contents = [dialogue_files(part) for part in files]
+    key = hashlib.sha256(repr((naming, [[file.suffix for file in part] for part in contents])).encode())
     code = (path for name in _READING_CODE for path in sorted((Path(__file__).parents[1] / name).glob("*.py")))
-    for path in [*files, *code]:
+    for path in [*(file for part in contents for file in part), *code]:
         key.update(hashlib.sha256(path.read_bytes()).digest())
-    return prepared_corpus(lambda: _read(files), cache_directory("corpora") / key.hexdigest()[:24])
+    return prepared_corpus(lambda: _read(files, naming), cache_directory("corpora") / key.hexdigest()[:24])
 
 
 def corpus_for(data: DataConfig, digest: str = "") -> Corpus:
     """`digest` is that of a stored run or result. Before format version 2, every single file got ESConv's shuffle."""
-    corpus = load_corpus(data.source)
+    naming = Naming.of(data)
+    corpus = load_corpus(data.source, naming)
     if digest in ("", corpus_digest(corpus)) or len(_source_files(data.source)) > 1:
         return corpus
-    shuffled = shuffled_split(all_dialogues(data.source))
+    shuffled = shuffled_split(all_dialogues(data.source, naming))
     return shuffled if corpus_digest(shuffled) == digest else corpus
 
 
-def all_dialogues(source: str) -> list[Dialogue]:
+def all_dialogues(source: str, naming: Naming = USUAL) -> list[Dialogue]:
     """A source's dialogues, unsplit, however few."""
-    return [dialogue for path in _source_files(source) for dialogue in read_dialogues(path)]
+    return [dialogue for path in _source_files(source) for dialogue in _dialogues(path, naming)]
 
 
 def corpus_digest(corpus: Corpus) -> str:

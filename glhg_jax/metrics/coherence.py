@@ -12,17 +12,18 @@ from scipy import sparse
 from glhg_jax.metrics.text import words
 
 WordVectors = Callable[[Sequence[str]], Float[np.ndarray, "words width"]]
+PMI_TURNS = 128  # Only a history's newest turns count, so that the work is linear in a dialogue's length.
 
 
 def _unpunctuated(text: str) -> list[str]:
     return [word for word in words(text) if any(map(str.isalnum, word))]
 
 
-def _presence(rows: Sequence[Iterable[int]], columns: int) -> sparse.csr_array:
+def _presence(rows: Iterable[Iterable[int]], columns: int) -> sparse.csr_array:
     """A binary matrix with a one at each row's word ids."""
     ids = [np.unique(np.fromiter(row, np.int64)) for row in rows]
     starts = np.cumsum([0, *map(len, ids)])
-    return sparse.csr_array((np.ones(starts[-1]), np.concatenate(ids), starts), (len(rows), columns))
+    return sparse.csr_array((np.ones(starts[-1]), np.concatenate(ids), starts), (len(ids), columns))
 
 
 def pmi(
@@ -34,14 +35,17 @@ def pmi(
     """
     if not corpus:
         return 0.0
+    histories = [history[-PMI_TURNS:] for history in histories]
+    corpus = [(history[-PMI_TURNS:], reply) for history, reply in corpus]
     tokenize = functools.cache(_unpunctuated)  # A turn recurs in every later history of its dialogue.
-    known = {word for history, reply in corpus for text in (*history, reply) for word in tokenize(text)}
+    texts = {text for history, reply in corpus for text in (*history, reply)}
+    known = {word for text in texts for word in tokenize(text)}
     index = {word: place for place, word in enumerate(known)}
 
     def ids(texts: Iterable[str]) -> list[int]:
         return [index[word] for text in texts for word in tokenize(text) if word in index]
 
-    said = _presence([ids(history) for history, _ in corpus], len(index))
+    said = _presence((ids(history) for history, _ in corpus), len(index))
     replied = _presence([ids([reply]) for _, reply in corpus], len(index))
     together = (replied.T @ said).tocoo()
     chance = replied.sum(axis=0)[together.row] * said.sum(axis=0)[together.col] / len(corpus)

@@ -1,5 +1,6 @@
-"""Any system's outputs, from a file."""
+"""Any system's outputs as records, and their scores."""
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -9,8 +10,14 @@ from typing import Any
 
 from glhg_jax.base.errors import UserError, require
 from glhg_jax.base.files import PathLike, number_field, read_records, text_field
+from glhg_jax.metrics.further import further_metrics
 from glhg_jax.metrics.labels import Confusion, accuracy, confusion, macro_f1
-from glhg_jax.metrics.text import text_metrics
+from glhg_jax.metrics.text import Splitter, text_metrics, words
+
+# JSON objects, each with the place to name in an error.
+Records = list[tuple[str, dict[str, Any]]]
+REPLY, REFERENCE = ("reply", "generation", "prediction", "hypothesis"), ("reference", "response")
+_CHAT_ROLES = {"user": "seeker", "assistant": "supporter"}
 
 
 @dataclass(frozen=True)
@@ -41,54 +48,76 @@ def _amount(record: Mapping[str, Any], where: str, name: str) -> float | None:
     return value
 
 
-def _history(record: Mapping[str, Any]) -> str:
+def _label(record: Mapping[str, Any], where: str, *names: str) -> str:
+    """A name or a number. 3, 3.0 and "3" are one label."""
+    name = next((name for name in names if record.get(name) is not None), "")
+    value = record.get(name, "")
+    require(type(value) in (str, int, float), f'{where}: "{name}" must be a text or a number')
+    label = " ".join(str(value).lower().split())
+    return label.removesuffix(".0") if label.removesuffix(".0").isdecimal() else label
+
+
+def place_of(record: Mapping[str, Any], where: str) -> tuple[str, int | None]:
+    """The dialogue and the turn, as far as a record names them."""
+    turn = _amount(record, where, "turn")
+    require(turn is None or turn.is_integer(), f'{where}: "turn" must be a whole number')
+    return _label(record, where, "sample_id"), None if turn is None else int(turn)
+
+
+def _history(record: Mapping[str, Any], turn: int | None) -> tuple[str, bool]:
+    """The turns before the reply, and whether earlier ones may be missing."""
     turns, speakers = record.get("history") or record.get("post") or "", record.get("speakers")
+    messages = record.get("messages")
+    if not turns and isinstance(messages, list) and all(isinstance(message, dict) for message in messages):
+        turns = [message.get("content") for message in messages]
+        speakers = [_CHAT_ROLES.get(role := str(message.get("role")), role) for message in messages]
     if not isinstance(turns, list):
-        return str(turns)
+        return str(turns), "post" in record
     labels = [f"{speaker}: " for speaker in speakers] if isinstance(speakers, list) else []
-    return "\n".join(f"{label}{turn}" for label, turn in zip_longest(labels, turns, fillvalue=""))
+    lines = (f"{label}{text}" for label, text in zip_longest(labels, turns, fillvalue=""))
+    return "\n".join(lines), len(turns) < (turn or 0)
 
 
 def parse_generation(record: Mapping[str, Any], where: str) -> Generation:
-    """Takes our field names, and those of the ESConv authors' code."""
-    reply, reference = (
-        text_field(record, where, "reply", "generation"),
-        text_field(record, where, "reference", "response"),
-    )
-    likelihood = _amount(record, where, "loss"), _amount(record, where, "token_num")
-    problems = (text_field(record, where, name, required=False) for name in ("problem_type", "true_problem_type"))
-    strategies = (
-        " ".join(text_field(record, where, *names, required=False).lower().split())
-        for names in (("predicted_strategy", "strategy"), ("true_strategy",))
-    )
-    problem, true_problem = problems
-    strategy, true_strategy = strategies
-    number, history = _amount(record, where, "turn"), record.get("history")
-    turn = None if number is None else int(number)
-    cut = len(history) < (turn or 0) if isinstance(history, list) else "post" in record
-    situation = text_field(record, where, "situation", required=False)
+    """Takes our field names, and those of the ESConv authors' code, which numbers the strategies."""
+    dialogue, turn = place_of(record, where)
+    history, cut = _history(record, turn)
+    numbered = record.get("cls_strategy_id") is not None
+    predicted = ["pred_strategy_id"] if numbered else ["predicted_strategy", "strategy"]
     return Generation(
-        reply,
-        reference,
-        *likelihood,
-        str(record.get("sample_id", "")),
-        _history(record),
-        problem,
-        true_problem,
-        strategy,
-        true_strategy,
-        situation,
-        turn,
-        cut,
+        reply=text_field(record, where, *REPLY),
+        reference=text_field(record, where, *REFERENCE),
+        loss=_amount(record, where, "loss"),
+        tokens=_amount(record, where, "token_num"),
+        dialogue=dialogue,
+        history=history,
+        problem_type=_label(record, where, "problem_type"),
+        true_problem_type=_label(record, where, "true_problem_type"),
+        predicted_strategy=_label(record, where, *predicted),
+        true_strategy=_label(record, where, "cls_strategy_id" if numbered else "true_strategy"),
+        situation=text_field(record, where, "situation", required=False),
+        turn=turn,
+        history_cut=cut,
     )
+
+
+def parse_generations(records: Records) -> list[Generation]:
+    """One system's, which must all have likelihoods or none, and answer each example once."""
+    generations = [parse_generation(record, where) for where, record in records]
+    scored = [None not in (generation.loss, generation.tokens) for generation in generations]
+    if any(scored) and not all(scored):
+        raise UserError(f'{records[scored.index(False)][0]}: lacks the "loss" and "token_num" that others have')
+    seen = set()
+    for (where, _), generation in zip(records, generations, strict=True):
+        if generation.dialogue and generation.turn is not None:
+            place = generation.dialogue, generation.turn
+            require(place not in seen, f'{where}: repeats the "sample_id" and "turn" of an earlier record')
+            seen.add(place)
+    return generations
 
 
 def read_generations(path: PathLike) -> list[Generation]:
-    generations = [parse_generation(record, where) for where, record in read_records(path)]
-    scored = [None not in (generation.loss, generation.tokens) for generation in generations]
-    if any(scored) and not all(scored):
-        raise UserError(f'{path}, record {scored.index(False) + 1}: lacks the "loss" and "token_num" that others have')
-    return generations
+    return parse_generations(read_records(path))
 
 
 def likelihood_counts(generation: Generation) -> tuple[float, float]:
@@ -110,12 +139,23 @@ def strategy_metrics(generations: Sequence[Generation]) -> dict[str, float]:
     return {"strategy_accuracy": accuracy(counts), "strategy_macro_f1": macro_f1(counts)} if counts else {}
 
 
-def generation_metrics(generations: Sequence[Generation]) -> dict[str, float | None]:
-    """`ppl` is None where the outputs carry no likelihoods."""
+def problem_metrics(generations: Sequence[Generation]) -> dict[str, float]:
+    """A true label that the model was not trained on counts as wrong."""
+    counts = confusion((generation.true_problem_type, generation.problem_type) for generation in generations)
+    return {"problem_accuracy": accuracy(counts)} if counts else {}
+
+
+def generation_metrics(generations: Sequence[Generation], split: Splitter = words) -> dict[str, float | None]:
+    """The paper's. `ppl` is None where the outputs carry no likelihoods."""
     ppl = perplexity(*(sum(column) for column in zip(*map(likelihood_counts, generations), strict=True)))
     replies = [generation.reply for generation in generations]
-    scores = text_metrics(replies, [generation.reference for generation in generations])
-    commonest = 100 * max(Counter(replies).values()) / len(replies)
-    return {"ppl": ppl, **scores, "commonest_reply": commonest, "examples": len(generations)} | strategy_metrics(
-        generations
-    )
+    scores = text_metrics(replies, [generation.reference for generation in generations], split)
+    counts = {"commonest_reply": 100 * max(Counter(replies).values()) / len(replies), "examples": len(generations)}
+    return {"ppl": ppl, **scores, **counts, **problem_metrics(generations), **strategy_metrics(generations)}
+
+
+def all_metrics(generations: Sequence[Generation], split: Splitter = words) -> dict[str, float | None]:
+    """The paper's, and those of later papers."""
+    once = functools.cache(split)
+    further = further_metrics([once(g.reply) for g in generations], [once(g.reference) for g in generations])
+    return {**generation_metrics(generations, once), **further}

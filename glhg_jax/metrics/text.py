@@ -1,13 +1,19 @@
 """BLEU, ROUGE-L, Distinct and length, computed as the published ESConv numbers are."""
 
 import math
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
+from glhg_jax.base.text import straight_apostrophes
+from glhg_jax.data.common_words import UNSPACED
+
 Words = Sequence[str]
+Splitter = Callable[[str], list[str]]
 ROUGE_BETA = 1.2
+_CHARACTER = re.compile(f"[{UNSPACED}]")
 
 
 @cache
@@ -19,8 +25,10 @@ def _splitters() -> tuple[Any, Any]:
 
 
 def words(text: str) -> list[str]:
+    """In lower case. In a script without spaces, such as Chinese, each character is a word."""
     sentences, words_of = _splitters()
-    return [word for sentence in sentences(text.lower()) for word in words_of(sentence)]
+    text = _CHARACTER.sub(r" \g<0> ", straight_apostrophes(text.lower()))
+    return [word for sentence in sentences(text) for word in words_of(sentence)]
 
 
 def ngrams(sequence: Words, order: int) -> list[tuple[str, ...]]:
@@ -84,8 +92,10 @@ def diversity_metrics(replies: Sequence[Words]) -> dict[str, float]:
     return {f"distinct_{n}{kind}": 100 * distinct(replies, n, skip_last=kinds[kind]) for kind in kinds for n in (1, 2)}
 
 
-def text_metrics(reply_texts: Sequence[str], reference_texts: Sequence[str]) -> dict[str, float]:
+def text_metrics(
+    reply_texts: Sequence[str], reference_texts: Sequence[str], split: Splitter = words
+) -> dict[str, float]:
     """Every score is multiplied by 100, except `length`, the mean number of words in a reply."""
-    replies, references = [words(text) for text in reply_texts], [words(text) for text in reference_texts]
+    replies, references = list(map(split, reply_texts)), list(map(split, reference_texts))
     counts = [sum(column) for column in zip(*map(tally, replies, references), strict=True)]
     return overlap_metrics(counts) | diversity_metrics(replies)

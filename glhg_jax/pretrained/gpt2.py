@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from glhg_jax.base.errors import require
 from glhg_jax.model.architecture import Architecture
 from glhg_jax.pretrained.mapping import Rule, Shape, layer_rules, tied_embedding
@@ -50,6 +52,11 @@ def weights_of(tensors: Mapping[str, Tensor], shape: Architecture) -> dict[str, 
         for name, tensor in named.items()
         if not _STORED_MASK.fullmatch(name)
     }
+
+
+def as_stored(name: str, array: np.ndarray) -> tuple[str, np.ndarray]:
+    """The inverse of `weights_of`."""
+    return f"transformer.{name}", array.T if _STORED_TRANSPOSED.fullmatch(name) else array
 
 
 def rules(shape: Architecture, tensors: Mapping[str, Tensor], where: str) -> Iterator[Rule]:

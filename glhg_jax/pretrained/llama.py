@@ -59,6 +59,11 @@ def weights_of(tensors: Mapping[str, Tensor], shape: Architecture) -> dict[str, 
     return {name.removeprefix("model."): x for name, x in tensors.items() if not name.endswith("rotary_emb.inv_freq")}
 
 
+def as_stored(name: str, array: np.ndarray) -> tuple[str, np.ndarray]:
+    """The inverse of `weights_of`."""
+    return name if name == _EMBEDDINGS[1] else f"model.{name}", array
+
+
 def rules(shape: Architecture, tensors: Mapping[str, Tensor], where: str) -> Iterator[Rule]:
     width, hidden, table = shape.width, shape.decoder_hidden, (shape.vocab_size, shape.width)
     yield tied_embedding(_EMBEDDINGS if shape.tied else _EMBEDDINGS[:1], tensors, table, where)

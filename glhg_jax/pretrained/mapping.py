@@ -11,19 +11,29 @@ from glhg_jax.model.generator import Weights
 from glhg_jax.pretrained.weight_files import Tensor
 
 Shape = tuple[int, ...]
+Arrays = dict[str, np.ndarray]
 
 
 class Rule(NamedTuple):
-    """One of our parameters: the tensors that it is made of, each with its shape, and how to join them."""
+    """One of our parameters: the tensors that it is made of, each with its shape, and how to join them.
+
+    `split` undoes `join`.
+    """
 
     ours: str
     theirs: dict[str, Shape]
     join: Callable[[list[np.ndarray]], np.ndarray] = lambda found: found[0]
+    split: Callable[[np.ndarray], list[np.ndarray]] = lambda array: [array]
 
 
 def _fuse_and_stack(layers: int, arrays: list[np.ndarray]) -> np.ndarray:
     """PyTorch's [out, in] matrices, several per layer, as one [layers, in, fused out]. Vectors likewise."""
     return np.moveaxis(np.concatenate(arrays).reshape(layers, -1, *arrays[0].shape[1:]), 1, -1)
+
+
+def _unstack_and_part(outputs: Sequence[int], array: np.ndarray) -> list[np.ndarray]:
+    """The inverse of `_fuse_and_stack`, given each part's number of outputs."""
+    return [part for layer in np.moveaxis(array, -1, 1) for part in np.split(layer, np.cumsum(outputs)[:-1])]
 
 
 def layer_rules(
@@ -33,10 +43,11 @@ def layer_rules(
     join = partial(_fuse_and_stack, layers)
     for ours, parts in modules.items():
         shapes = {pattern.format(index, part): shape for index in range(layers) for part, shape in parts.items()}
+        split = partial(_unstack_and_part, [shape[0] for shape in parts.values()])
         weight = "scale" if ours.endswith("norm") else "kernel"
-        yield Rule(f"{side}/layers/{ours}/{weight}", {f"{name}.weight": x for name, x in shapes.items()}, join)
+        yield Rule(f"{side}/layers/{ours}/{weight}", {f"{name}.weight": x for name, x in shapes.items()}, join, split)
         if bias:
-            yield Rule(f"{side}/layers/{ours}/bias", {f"{name}.bias": x[:1] for name, x in shapes.items()}, join)
+            yield Rule(f"{side}/layers/{ours}/bias", {f"{name}.bias": x[:1] for name, x in shapes.items()}, join, split)
 
 
 def tied_embedding(names: Sequence[str], tensors: Mapping[str, Tensor], shape: Shape, where: str) -> Rule:

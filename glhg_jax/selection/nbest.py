@@ -9,7 +9,7 @@ from glhg_jax.base import files
 from glhg_jax.base.errors import require
 from glhg_jax.data.candidates import Candidate
 from glhg_jax.data.dialogue import Dialogue, Turn
-from glhg_jax.data.readers import SEEKERS, SUPPORTERS
+from glhg_jax.data.layouts import SEEKERS, SUPPORTERS
 from glhg_jax.metrics.text import words
 from glhg_jax.selection.selector import MAX_CANDIDATES, Selection, Selector
 

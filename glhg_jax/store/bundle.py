@@ -11,7 +11,7 @@ from etils import epath
 from flax.traverse_util import flatten_dict
 
 from glhg_jax.base.errors import require
-from glhg_jax.base.files import PathLike, locate, new_folder
+from glhg_jax.base.files import PathLike, is_remote, locate, new_folder
 from glhg_jax.base.hub import is_hub_name
 from glhg_jax.config import PATH_SETTINGS
 from glhg_jax.devices.mesh import make_mesh, to_host
@@ -66,9 +66,20 @@ def _shareable_table(source: epath.Path, given: str | None) -> Table:
     return {key: intention for key, intention in stored.items() if key in public}
 
 
+def empty_folder(output: PathLike) -> epath.Path:
+    """Where an export may go."""
+    target = locate(output)
+
+    def check() -> None:
+        require(is_remote(target) or not target.is_file(), f"{output} is a file; name a new folder")
+        require(not (target.exists() and any(target.iterdir())), f"{output} is not empty")
+
+    on_leader(check)
+    return target
+
+
 def export(path: PathLike, output: PathLike, overrides: Mapping[str, Any], *, float16: bool = False) -> None:
-    source, target, dtype = find_model(path), locate(output), np.float16 if float16 else np.float32
-    on_leader(lambda: require(not (target.exists() and any(target.iterdir())), f"{output} is not empty"))
+    source, target, dtype = find_model(path), empty_folder(output), np.float16 if float16 else np.float32
     manifest, arrays = _gather(source, overrides, dtype)
     config = manifest.config
     named = {key: name for key in CARRIED if (name := config.flat()[key]) and not is_hub_name(name)}

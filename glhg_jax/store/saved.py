@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 _WEIGHTS_FILE = "model.safetensors"
 _ADJUSTABLE = (
     *("decode.", "select.", "intentions.", "mesh.", "data.source", "data.stand_in_words"),
+    *("data.columns", "data.seekers", "data.supporters"),
     *("model.adapter_scale", "model.instruction"),
 )
 # The settings whose folders an export carries, each with its name there.

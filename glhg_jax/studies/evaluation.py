@@ -9,11 +9,13 @@ from typing import Any
 from glhg_jax.base.errors import require
 from glhg_jax.base.files import PathLike
 from glhg_jax.data.corpus import corpus_digest, corpus_for
-from glhg_jax.data.dialogue import Context, Corpus, fixed_sample, history_fields, targets
+from glhg_jax.data.dialogue import Context, Corpus, fixed_sample, targets
 from glhg_jax.data.splits import fingerprint
 from glhg_jax.inference.likelihood import likelihood_metrics, word_perplexity
 from glhg_jax.intentions.source import coverage
-from glhg_jax.metrics.generations import generation_metrics, parse_generation
+from glhg_jax.metrics.generations import all_metrics, parse_generation
+from glhg_jax.metrics.references import example_rows, newest_turns
+from glhg_jax.metrics.text import Splitter, words
 from glhg_jax.selection.selector import Selector
 from glhg_jax.store.saved import find_model
 from glhg_jax.store.trained_on import read_trained_on
@@ -21,11 +23,10 @@ from glhg_jax.supporter import Reply, Supporter
 
 log = logging.getLogger(__name__)
 Row = dict[str, Any]
-_TURNS_KEPT = 6  # Enough for a rater or a re-ranker.
 
 
-def _texts(point: Context) -> tuple[list[str], str]:
-    return [turn.text for turn in point.history], point.target.text if point.target else ""
+def _texts(point: Context, turns: int) -> tuple[list[str], str]:
+    return [turn.text for turn in newest_turns(point, turns)], point.target.text if point.target else ""
 
 
 @dataclass(frozen=True)
@@ -50,22 +51,20 @@ class Examples:
 
     def rows(self, outputs: Iterable[Row]) -> list[Row]:
         """Each output with its place in the split and what the corpus has there."""
-        numbers = {id(dialogue): number for number, dialogue in enumerate(self.corpus[self.split])}
+        known = example_rows(self.corpus[self.split], self.points)
         return [
-            {"sample_id": numbers[id(point.dialogue)], "turn": point.end, "reference": _texts(point)[1]}
-            | output
-            | {"true_problem_type": point.dialogue.problem_type, "situation": point.dialogue.situation}
-            | ({"true_strategy": point.target.strategy} if point.target and point.target.strategy else {})
-            | history_fields(point.history[-_TURNS_KEPT:])
-            for point, output in zip(self.points, outputs, strict=True)
+            {"sample_id": row["sample_id"], "turn": row["turn"]} | output | row
+            for row, output in zip(known, outputs, strict=True)
         ]
 
-    def text_metrics(self, rows: Sequence[Row]) -> Row:
-        return generation_metrics([parse_generation(row, self.split) for row in rows])
+    def text_metrics(self, rows: Sequence[Row], split: Splitter = words) -> Row:
+        return all_metrics([parse_generation(row, self.split) for row in rows], split)
 
     def selection_metrics(self, selector: Selector, replies: Sequence[Reply]) -> Row:
-        histories, references = zip(*map(_texts, self.points), strict=True)
-        background = list(map(_texts, targets(self.corpus["train"], 0)))
+        from glhg_jax.metrics.coherence import PMI_TURNS  # A slow import, which only selection needs.
+
+        histories, references = zip(*(_texts(point, PMI_TURNS) for point in self.points), strict=True)
+        background = [_texts(point, PMI_TURNS) for point in targets(self.corpus["train"], 0)]
         texts, selections = [reply.text for reply in replies], [reply.selection for reply in replies]
         return selector.metrics(histories, texts, references, selections, background)
 
@@ -84,7 +83,7 @@ def examples_for(supporter: Supporter, path: PathLike, split: str, limit: int, *
     return Examples.of(corpus, split, limit, data.stand_in_words, seen)
 
 
-def evaluate(supporter: Supporter, examples: Examples) -> tuple[Row, list[Row]]:
+def evaluate(supporter: Supporter, examples: Examples, split: Splitter = words) -> tuple[Row, list[Row]]:
     """The metrics, and a row for each example, from which `evaluate --generations` gets the same text metrics."""
     config, predictor = supporter.config, supporter.predictor
     intentions, batch = supporter.inputs(examples.points)
@@ -92,7 +91,7 @@ def evaluate(supporter: Supporter, examples: Examples) -> tuple[Row, list[Row]]:
     replies = supporter.choose(examples.points, intentions, generated)
     likelihood, losses = likelihood_metrics(predictor.manifest, batch, scores)
     rows = examples.rows(reply.as_row() | loss for reply, loss in zip(replies, losses, strict=True))
-    metrics = examples.text_metrics(rows) | likelihood
+    metrics = examples.text_metrics(rows, split) | {"ppl": likelihood["ppl"]}
     metrics["word_ppl"] = word_perplexity(predictor, examples.points, intentions, scores)
     if config.model.use_intention:
         metrics["intention_coverage"] = coverage(examples.points, intentions)

@@ -16,12 +16,12 @@ from glhg_jax.config import PATH_SETTINGS, Config
 from glhg_jax.data.corpus import corpus_digest, extras_digest
 from glhg_jax.metrics.generations import parse_generation
 from glhg_jax.metrics.intervals import dialogue_scores
+from glhg_jax.metrics.outputs import REPLIES, RESULT_FORMAT, RESULT_VERSION, SUMMARY
 from glhg_jax.metrics.systems import System
 from glhg_jax.store.contents import contents_of
 from glhg_jax.studies.evaluation import Examples, Row
 
-_FORMAT, _VERSION = "glhg result", 1
-_SUMMARY, _DIALOGUES, _REPLIES = "metrics.json", "dialogues.jsonl", "replies.jsonl"
+_DIALOGUES = "dialogues.jsonl"
 _PUBLIC_FIELDS = ("sample_id", "turn", "reply", "problem_type", "strategy", "predicted_strategy", "loss", "token_num")
 _CONTENT = "the content of "
 # Settings that change no result, or that the corpus's digest stands for.
@@ -54,21 +54,21 @@ class Result:
     path: epath.Path
 
     def exists(self) -> bool:
-        return (self.path / _SUMMARY).exists()
+        return (self.path / SUMMARY).exists()
 
     def write(self, origin: dict[str, Any], metrics: Row, rows: Sequence[Row], **more: Any) -> None:
         """The summary comes last, and marks the result as whole."""
-        (self.path / _SUMMARY).unlink(missing_ok=True)
+        (self.path / SUMMARY).unlink(missing_ok=True)
         public = ({name: row[name] for name in _PUBLIC_FIELDS if name in row} for row in rows)
-        write_bytes(self.path / _REPLIES, json_lines(map(_rounded, public)))
+        write_bytes(self.path / REPLIES, json_lines(map(_rounded, public)))
         scores = dialogue_scores([parse_generation(row, str(self.path)) for row in rows])
         dialogues = ({"sample_id": int(number)} | found for number, found in scores.items())
         write_bytes(self.path / _DIALOGUES, json_lines(map(_rounded, dialogues)))
-        header = {"format": _FORMAT, "version": _VERSION, "metrics": metrics}
-        write_json(self.path / _SUMMARY, header | more | {"scored_on": _hardware(), "origin": origin})
+        header = {"format": RESULT_FORMAT, "version": RESULT_VERSION, "metrics": metrics}
+        write_json(self.path / SUMMARY, header | more | {"scored_on": _hardware(), "origin": origin})
 
     def origin(self) -> dict[str, Any]:
-        return read_versioned(self.path / _SUMMARY, _FORMAT, _VERSION)["origin"]
+        return read_versioned(self.path / SUMMARY, RESULT_FORMAT, RESULT_VERSION)["origin"]
 
     def refuse_if_different(self, origin: dict[str, Any]) -> None:
         """A setting that is newer than the result had its default then, and a content that it lacks is not known."""
@@ -85,7 +85,7 @@ class Result:
 
     def system(self, examples: Examples) -> System:
         """Its replies, beside the corpus's references."""
-        path = self.path / _REPLIES
+        path = self.path / REPLIES
         records = [record for _, record in read_records(path)]
         places = [(row["sample_id"], row["turn"]) for row in examples.rows({} for _ in examples.points)]
         require(places == [(r.get("sample_id"), r.get("turn")) for r in records], f"{path} is damaged: examples differ")

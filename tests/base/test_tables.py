@@ -68,3 +68,8 @@ def test_a_written_sheet_reads_back(tmp_path, suffix):
 @pytest.mark.parametrize(("cell", "value"), [("3.5", 3.5), ("3,5", 3.5), ("1,000", None), ("nan", None), ("", None)])
 def test_numbers(cell, value):
     assert parse_number(cell) == value
+
+
+def test_a_quoted_cell_may_run_over_lines_which_keep_their_numbers():
+    table = parse_table('"a\nb"\txIntent\tc\nd\txIntent\t"e\n\nf"\ng\txIntent\th\n', "a")
+    assert table.cells == {1: ["a b", "xIntent", "c"], 3: ["d", "xIntent", "e f"], 6: ["g", "xIntent", "h"]}

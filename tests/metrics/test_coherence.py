@@ -58,3 +58,8 @@ def test_extrema_takes_the_value_farthest_from_zero():
         vector_extrema([reply], [reference], vectors) for reply, reference in [("a b!", "c"), ("a b", "d"), ("", "d")]
     ]
     assert scores == pytest.approx([1, 0, 0])
+
+
+def test_pmi_reads_only_the_newest_turns():
+    corpus = [(["rain"], "umbrella"), (["sun"], "hat")]
+    assert [pmi([["rain", *["sun"] * later]], ["umbrella"], corpus) for later in (127, 128)] == [1, 0]

@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 DEMO := runs/demo
 
-.PHONY: demo test lint
+.PHONY: demo test lint gpu-check
 
 demo: $(VENV)/.core
 	$(BIN)/python -m glhg_jax.train --config=configs/demo.py --workdir=$(DEMO)
@@ -11,6 +11,10 @@ demo: $(VENV)/.core
 
 test: lint
 	$(BIN)/python -m pytest --numprocesses=2 --dist=worksteal
+
+# In the Python at hand, which has the accelerator's JAX.
+gpu-check:
+	$(PYTHON) benchmarks/gpu_check.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -1,26 +1,28 @@
 """What the benchmarks share: their inputs, and timing a process."""
 
 import argparse
+import contextlib
 import os
-import shutil
+import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import NamedTuple
 
-from glhg_jax.base.hub import Repository
+from filelock import FileLock
+
 from glhg_jax.config import Config
 
 HERE = Path(__file__).parent
 STEP_SETTINGS = {"data.situation_length": 48}  # As in torch_peer.py.
-_RANDOM_WEIGHTS = """
-import sys, transformers
-config = transformers.AutoConfig.from_pretrained(sys.argv[1])
-transformers.AutoModelForSeq2SeqLM.from_config(config).save_pretrained(sys.argv[1])
-"""
+TURNS = "GLHG_BENCHMARK_TURNS"
+
+
+class FailedError(Exception):
+    pass
 
 
 class Finished(NamedTuple):
@@ -41,7 +43,7 @@ def run_python(arguments: Sequence[object], env: Mapping[str, str] | None = None
         out.seek(0)
         err.seek(0)
         if process.returncode:
-            sys.exit(err.read()[-3000:])
+            raise FailedError(err.read()[-3000:])
         peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)  # Linux counts in KiB.
         return Finished(out.read(), round(seconds, 1), round(peak_bytes / 1e9, 2))
 
@@ -58,10 +60,26 @@ def add_precision_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--precision", default=Config().mesh.precision, help="our mesh.precision")
 
 
-def random_backbone(name: str, folder: Path) -> Path:
-    """BlenderBot-small with random weights, which take as long as real ones."""
-    folder.mkdir()
-    for file in ("config.json", "vocab.json", "merges.txt"):
-        shutil.copyfile(Repository(name).fetch(file), folder / file)
-    run_python(["-c", _RANDOM_WEIGHTS, folder])
-    return folder
+@contextlib.contextmanager
+def own_turn() -> Iterator[None]:
+    """Where processes warm up side by side, this waits until the machine is the caller's alone."""
+    if TURNS not in os.environ:
+        yield
+        return
+    ready = Path(os.environ[TURNS])
+    ready.touch()
+    with FileLock(ready.with_name("turn")):
+        yield
+
+
+def median_ms(work: Callable[[int], object], rounds: int, warm_ups: int = 1) -> float:
+    """`work` gets the number of its call."""
+    for number in range(warm_ups):
+        work(number)
+    times = []
+    with own_turn():
+        for number in range(warm_ups, warm_ups + rounds):
+            begun = time.perf_counter()
+            work(number)
+            times.append(1e3 * (time.perf_counter() - begun))
+    return statistics.median(times)

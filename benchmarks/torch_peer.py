@@ -1,20 +1,17 @@
 """The PyTorch baseline that glhg_jax is timed against: GLHG built from transformers' BlenderBot-small.
 
-Weights are random (timing does not depend on them). Prints one JSON line per measurement.
-`graphed-bf16` (GPU only) is the strongest mode: torch.compile with the whole step in one CUDA graph.
+    python torch_peer.py ROW MODE ROUNDS
 
-    python torch_peer.py train    --mode eager-fp32 compiled-bf16 graphed-bf16 --batch 16 128
-    python torch_peer.py generate --mode eager-bf16 --batch 1 64 --beams 1 10
+Prints the row's milliseconds. Weights are random. `graphed-bf16` is torch.compile with the whole step in a CUDA graph.
 """
 
-import argparse
-import json
-import statistics
-import time
+import sys
 from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
+from harness import median_ms
+from shapes import END_BIAS, SHAPE, Row
 from torch import nn
 from transformers import BlenderbotSmallConfig, BlenderbotSmallForConditionalGeneration
 from transformers.modeling_outputs import BaseModelOutput
@@ -22,7 +19,7 @@ from transformers.modeling_outputs import BaseModelOutput
 CONTEXT, SITUATION, INTENTION, RESPONSE = 128, 48, 16, 40
 LAST_UTTERANCE, GRAPH_LAYERS, PROBLEM_TYPES = 24, 2, 12
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-CONFIG = BlenderbotSmallConfig(vocab_size=54944, scale_embedding=True, forced_eos_token_id=None)
+CONFIG = BlenderbotSmallConfig(**SHAPE)
 Batch = dict[str, torch.Tensor]
 
 
@@ -45,6 +42,7 @@ class Glhg(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.lm = BlenderbotSmallForConditionalGeneration(CONFIG)
+        self.lm.final_logits_bias[0, CONFIG.eos_token_id] = END_BIAS
         width = CONFIG.d_model
         self.graph = nn.ModuleList(GraphLayer(width) for _ in range(GRAPH_LAYERS))
         self.classify = nn.Sequential(nn.Linear(width, width), nn.Tanh(), nn.Linear(width, PROBLEM_TYPES))
@@ -95,21 +93,14 @@ def random_batch(size: int) -> Batch:
     return {name: value.to(DEVICE) for name, value in {**batch, "adjacency": adjacency}.items()}
 
 
-def milliseconds(work: Callable[[], object], calls: int, rounds: int) -> dict[str, float]:
-    """First-call time, then the median over `rounds` of `calls` back-to-back calls."""
-
-    def timed(count: int) -> float:
-        start = time.perf_counter()
-        for _ in range(count):
+def milliseconds(work: Callable[[], object], calls: int, rounds: int) -> float:
+    def back_to_back(_: int) -> None:
+        for _ in range(calls):
             work()
         if DEVICE == "cuda":
             torch.cuda.synchronize()
-        return 1e3 * (time.perf_counter() - start) / count
 
-    first = timed(1)
-    if DEVICE == "cuda":
-        timed(min(calls, 3))
-    return {"first_ms": round(first, 1), "ms": round(statistics.median(timed(calls) for _ in range(rounds)), 2)}
+    return median_ms(back_to_back, rounds, 2 if DEVICE == "cuda" else 1) / calls
 
 
 def as_cuda_graph(step: Callable[[], None]) -> Callable[[], None]:
@@ -126,7 +117,7 @@ def as_cuda_graph(step: Callable[[], None]) -> Callable[[], None]:
     return graph.replay
 
 
-def time_training(mode: str, size: int, rounds: int) -> dict[str, float]:
+def time_training(mode: str, size: int, rounds: int) -> float:
     model = Glhg().to(DEVICE).train()
     graphed = mode.startswith("graphed")
     optimizer = torch.optim.AdamW(model.parameters(), 3e-5, betas=(0.9, 0.99), fused=True, capturable=graphed)
@@ -147,17 +138,18 @@ def time_training(mode: str, size: int, rounds: int) -> dict[str, float]:
 
 
 @torch.inference_mode()
-def time_generation(mode: str, size: int, beams: int, rounds: int) -> dict[str, float]:
+def time_generation(mode: str, row: Row, rounds: int) -> float:
     model = Glhg().to(DEVICE, torch.bfloat16 if mode.endswith("bf16") else torch.float32).eval()
-    batch = random_batch(size)
-    search = {"num_beams": beams} if beams else {"do_sample": True, "temperature": 0.7, "top_p": 0.9, "top_k": 0}
+    batch = random_batch(row.dialogues)
+    sampling = {"do_sample": True, "temperature": 0.7, "top_p": 0.9, "top_k": 0, "num_return_sequences": row.candidates}
+    search = {"num_beams": row.candidates} if row.job == "beam" else sampling
 
     def generate() -> None:
         nodes, mask = model.nodes(batch)
         model.lm.generate(
             encoder_outputs=BaseModelOutput(last_hidden_state=nodes),
             attention_mask=mask,
-            min_new_tokens=RESPONSE,
+            min_new_tokens=row.shortest,
             max_new_tokens=RESPONSE,
             no_repeat_ngram_size=3,
             **search,
@@ -166,27 +158,15 @@ def time_generation(mode: str, size: int, beams: int, rounds: int) -> dict[str, 
     return milliseconds(generate, 1, rounds)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("job", choices=["train", "generate"])
-    modes = ["eager-fp32", "eager-bf16", "compiled-bf16", "graphed-bf16"]
-    parser.add_argument("--mode", nargs="+", choices=modes, default=["eager-bf16"])
-    parser.add_argument("--batch", nargs="+", type=int, default=[16])
-    parser.add_argument("--beams", nargs="+", type=int, default=[10], help="0 samples instead")
-    parser.add_argument("--rounds", type=int, default=3)
-    args = parser.parse_args()
-    if args.job == "generate" and not all(mode.startswith("eager") for mode in args.mode):
-        parser.error("generate has eager modes only")
+def main(name: str, mode: str, rounds: str) -> None:
     torch.manual_seed(0)
-    for mode in args.mode:
-        for size in args.batch:
-            row = {"job": args.job, "device": DEVICE, "mode": mode, "batch": size}
-            if args.job == "train":
-                print(json.dumps(row | time_training(mode, size, args.rounds)), flush=True)
-                continue
-            for beams in args.beams:
-                print(json.dumps(row | {"beams": beams} | time_generation(mode, size, beams, args.rounds)), flush=True)
+    row = Row.named(name)
+    print(
+        time_training(mode, row.dialogues, int(rounds))
+        if row.job == "train"
+        else time_generation(mode, row, int(rounds))
+    )
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -15,6 +15,7 @@ MAX_CANDIDATES = 64
 SPACY_MODEL = "en_core_web_md"
 TABLE_MODES = ("exact", "embedding", "kernel")
 CAUSAL_MODES = (*TABLE_MODES, "direct")
+_BY_MODE = -1.0
 GENERATORS = Registry("generator", ("glhg", "dialogue-gcn", "moel", "mime", "encdec", "hred"))
 REASONERS = Registry("reasoner", ("graph", "concat", "none"))
 SELECTORS = Registry("selector", ("best", "consensus", "specific", *CAUSAL_MODES))
@@ -212,8 +213,8 @@ class SelectionConfig(Section):
     echo_penalty: float = 0.5  # Specific mode: what a reply loses if all of it repeats the history.
     history_turns: int = 2  # Events are taken from this many of the newest turns.
     strength: float = 0.2  # The paper's lambda.
-    max_override: float = 0.5  # The most that a link may add to a score, in nats per token.
-    min_lift: float = 8.0  # A link must have a higher lift to count. The paper's rule is 2.
+    max_override: float = _BY_MODE  # The most that a link may add to a score, in nats per token.
+    min_lift: float = _BY_MODE  # A link must have a higher lift to count.
     threshold: float = 0.8  # Embedding mode: the cosine that both ends of a stored pair must reach.
     bandwidth: float = 0.1  # Kernel mode: tau.
     prior: float = 0.1  # Kernel mode: the count that pulls thin evidence towards no link.
@@ -231,8 +232,8 @@ class SelectionConfig(Section):
         require(0 <= self.echo_penalty <= 100, "select.echo_penalty must be from 0 to 100")
         require(self.history_turns >= 1, "select.history_turns must be at least 1")
         require(0 <= self.strength <= 10, "select.strength must be from 0 to 10")
-        require(0 <= self.max_override < math.inf, "select.max_override must be 0 or more")
-        require(2 <= self.min_lift < math.inf, "select.min_lift must be at least 2")
+        require(self.link_limits[1] >= 0, "select.max_override must be 0 or more, or -1 for the mode's own")
+        require(2 <= self.link_limits[0] < math.inf, "select.min_lift must be at least 2, or -1 for the mode's own")
         require(0 < self.threshold < 1, "select.threshold must be between 0 and 1")
         require(0.01 <= self.bandwidth <= 10, "select.bandwidth must be from 0.01 to 10")
         require(1e-9 <= self.prior <= 1e9, "select.prior must be from 1e-9 to 1e9")
@@ -241,6 +242,15 @@ class SelectionConfig(Section):
     def chain(self) -> tuple[str, ...]:
         """The selectors that score the candidates, in order."""
         return () if self.method == "best" else tuple(self.method.split("+"))
+
+    @property
+    def link_limits(self) -> tuple[float, float]:
+        """`min_lift` and `max_override`. The paper's two modes follow its rule, and ours are stricter."""
+        lift, override = (2.0, math.inf) if self.causal_mode in ("exact", "embedding") else (8.0, 0.5)
+        return (
+            lift if self.min_lift == _BY_MODE else self.min_lift,
+            override if self.max_override == _BY_MODE else self.max_override,
+        )
 
     @property
     def needs_candidates(self) -> bool:

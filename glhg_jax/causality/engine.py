@@ -54,4 +54,4 @@ class Engine:
             matcher = EmbeddingMatcher(table, vectors, config.threshold)
         else:
             matcher = KernelMatcher(table, vectors, config.bandwidth, config.prior)
-        return CausalScorer(table, matcher, self.encode, config.min_lift)
+        return CausalScorer(table, matcher, self.encode, config.link_limits[0])

@@ -88,7 +88,7 @@ class Causal(Scorer):
             said = [mention for text in recent for mention in mentions[text]]
             links = self._linker.links(said, [mentions[text] for text in options])
             raised = (
-                scores.with_link(score, link.lift, config.strength, config.max_override) if link else score
+                scores.with_link(score, link.lift, config.strength, config.link_limits[1]) if link else score
                 for score, link in zip(scored.scores, links, strict=True)
             )
             found.append(Scored(tuple(raised), tuple(links)))

@@ -18,7 +18,13 @@ from glhg_jax.data.tokenizer import learn_tokenizer
 from glhg_jax.pretrained.tokenizer_files import pretrained_tokenizer
 
 WORDS = ["one", "two", "three", "four", "five"]
-TOKENIZER = learn_tokenizer(WORDS * 3, 300)
+
+
+def in_five_dialogues(text):
+    return [Dialogue((Turn(f"{text} {number}", True),)) for number in range(5)]
+
+
+TOKENIZER = learn_tokenizer(in_five_dialogues(" ".join(WORDS)), 300)
 ENCODE = ExampleEncoder(DataConfig("", 10, 5, 4, 4), ModelConfig(), TOKENIZER, ["job"], {})
 texts = st.lists(st.sampled_from(WORDS), max_size=6).map(" ".join)
 turn_lists = st.lists(st.builds(Turn, texts, st.booleans()), min_size=1, max_size=6).map(tuple)
@@ -79,10 +85,19 @@ def test_batches_are_even_and_differ_between_epochs():
 
 def test_a_learnt_vocabulary_is_repeatable_and_writes_ordinary_text():
     text = "i'm sorry (really), but my parents' house isn't sold. ok? café :)"
-    first, second = (learn_tokenizer([text] * 2, 330) for _ in range(2))
+    first, second = (learn_tokenizer(in_five_dialogues(text), 330) for _ in range(2))
     assert first.backend.to_str() == second.backend.to_str()
     assert first.decode(first.encode([text.upper().replace("'", "\u2019")])[0]) == text
     assert not {first.start, first.end} & set(first.encode(["<s> </s>"])[0])
+
+
+def test_a_learnt_vocabulary_holds_no_name_number_or_rare_word():
+    rare = Dialogue((Turn(f"call zorblat on 5550142 {'ab' * 135_000} " * 2, True),))
+    learnt = learn_tokenizer([*in_five_dialogues("Priya is tired, Priya 你好 room 48213"), *[rare] * 9], 8000)
+    pieces = [learnt.backend.decode([token]).strip() for token in range(4, learnt.size)]
+    assert {"tired", "room", "好"} <= set(pieces)
+    assert all(piece in "is tired room" for piece in pieces if len(piece) > 1 and piece.isascii())
+    assert learnt.decode(learnt.encode(["Priya: 你好吗 5550142"])[0]) == "priya: 你好吗 5550142"
 
 
 @pytest.mark.parametrize("files", [["tokenizer.json"], ["vocab.json", "merges.txt"]])

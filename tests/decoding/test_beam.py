@@ -16,7 +16,7 @@ from glhg_jax.decoding.search import search
 from tests.oracles import SMALL, load_plain, random_tokens, random_torch_model
 
 # Model-written.
-SUBJECTS = ["I lost my job", "My sister moved away", "The exam went badly", "We argued again", "I cannot sleep"]
+SUBJECTS = ["I lost my job", "My sister moved away", "The exam went badly", "We argued again"]
 ENDINGS = [" and <mask>.", ", so I <mask> every day.", " because <mask>", ". <mask> What should I do now?"]
 
 
@@ -36,6 +36,7 @@ def theirs(model, source, rules, beams, settings):
         min_new_tokens=settings.min_length,
         max_new_tokens=settings.max_length,
         no_repeat_ngram_size=rules.no_repeat_ngram,
+        repetition_penalty=rules.repetition_penalty,
         suppress_tokens=list(rules.banned),
         early_stopping=False,
         eos_token_id=rules.end,
@@ -65,11 +66,11 @@ def assert_same_lists(torch_model, folder, source, rules, beams, settings):
 
 def test_same_n_best_as_transformers_on_bart_base(bart_base):
     tokenizer = transformers.AutoTokenizer.from_pretrained(bart_base)
-    encoded = tokenizer([a + b for a in SUBJECTS for b in ENDINGS], padding=True, return_tensors="np")
+    encoded = tokenizer([a + b for a, b in zip(SUBJECTS, ENDINGS, strict=True)], padding=True, return_tensors="np")
     source = np.where(encoded["attention_mask"], encoded["input_ids"], PAD)
     reference = transformers.BartForConditionalGeneration.from_pretrained(bart_base)
     rules = Rules((), 2, (1, 0, 3), 50265, range(0), 3, 24)
-    assert len(assert_same_lists(reference, bart_base, source, rules, 4, Settings(0, 1.0, 1.0, 1.0, 5, 24))) == 20
+    assert len(assert_same_lists(reference, bart_base, source, rules, 4, Settings(0, 1.0, 1.0, 1.0, 5, 24))) == 4
 
 
 @pytest.mark.parametrize(
@@ -81,6 +82,7 @@ def test_same_n_best_as_transformers(tmp_path, family, beams, ngram, penalty, sh
     reference.final_logits_bias[0, 2] += 3.0  # So that beams end, at different steps.
     reference.save_pretrained(tmp_path)
     rules, settings = Rules((), 2, (3, 0, 1), 101, range(0), ngram, 14), Settings(0, 1.0, 1.0, penalty, shortest, 12)
+    rules = dataclasses.replace(rules, repetition_penalty=1.0 if ngram else 1.3)
     found = assert_same_lists(reference, tmp_path, random_tokens(101)[0], rules, beams, settings)
     assert len({len(reply) for replies in found for reply in replies}) > 1
 

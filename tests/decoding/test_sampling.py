@@ -9,7 +9,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import chisquare
-from transformers import NoRepeatNGramLogitsProcessor, TopPLogitsWarper
+from transformers import NoRepeatNGramLogitsProcessor, RepetitionPenaltyLogitsProcessor, TopPLogitsWarper
 
 from glhg_jax.data.batch import PAD
 from glhg_jax.decoding.rules import Rules, Settings
@@ -63,6 +63,19 @@ def test_replies_obey_the_rules_and_carry_the_models_log_probability(method):
     nll = jax.jit(MODEL.apply)({"params": PARAMS}, forced).token_nll.sum(1)
     np.testing.assert_allclose(-nll, found.log_prob.ravel(), atol=1e-4)
     assert (np.diff(found.log_prob / (found.tokens != PAD).sum(-1)) <= 1e-6).all()
+
+
+@given(st.lists(st.integers(4, 9), min_size=1, max_size=11))
+def test_the_repetition_penalty_is_that_of_transformers(reply):
+    rules, logits = dataclasses.replace(RULES, repetition_penalty=1.3), np.sin(np.arange(50, dtype=np.float32))
+    ours = rules.penalised(logits[None, None], np.array([[[2, 1, *reply] + [PAD] * (12 - len(reply))]]))
+    theirs = RepetitionPenaltyLogitsProcessor(1.3)(torch.tensor([reply]), torch.tensor(logits[None]))
+    np.testing.assert_allclose(ours[0], theirs, rtol=1e-6)
+
+
+def test_top_k_of_one_is_greedy():
+    greedy = decode(random_batch(), SETTINGS._replace(top_p=1e-6)).tokens
+    np.testing.assert_array_equal(decode(random_batch(), rules=dataclasses.replace(RULES, top_k=1)).tokens, greedy)
 
 
 def test_a_reply_depends_on_the_seed_and_its_own_input_only():

@@ -7,19 +7,24 @@ from glhg_jax.data.dialogue import Dialogue, Turn
 from glhg_jax.selection.phrases import echo_shares, read_stock, stock_phrases, stock_shares, write_stock
 
 
-def dialogue(*replies):
-    return Dialogue(tuple(turn for reply in replies for turn in (Turn("my secret", True), Turn(reply, False))))
+def dialogues(count, *replies):
+    said = tuple(turn for reply in replies for turn in (Turn("my secret", True), Turn(reply, False)))
+    return [Dialogue((Turn(str(number), True), *said)) for number in range(count)]
 
 
-def test_stock_phrases_are_the_supporters_and_from_several_dialogues():
-    dialogues = [dialogue("I'm sorry, Ann.", "Hello Ann", "Hello Ann", "Hello Ann"), dialogue("i'm sorry ann")]
-    assert stock_phrases(dialogues) == set()
-    assert stock_phrases([*dialogues, dialogue("I\N{RIGHT SINGLE QUOTATION MARK}M  SORRY!")]) == {"i'm sorry"}
+def test_stock_phrases_are_the_supporters_and_from_five_different_dialogues():
+    four = dialogues(4, "i'm sorry", "i'm sorry")
+    assert stock_phrases(four * 3) == set()
+    assert stock_phrases([*four, *dialogues(1, "I\N{RIGHT SINGLE QUOTATION MARK}m  sorry!")]) == {"i'm sorry"}
+
+
+def test_a_client_with_many_dialogues_is_not_named():
+    assert stock_phrases(dialogues(30, "Priya, take care. Do call 5550142", "Oh Priya")) == {"take care"}
 
 
 def test_a_larger_corpus_needs_a_phrase_in_more_dialogues():
-    dialogues = [dialogue("take care")] * 5 + [dialogue("good luck")] * 4 + [dialogue("yes")] * 991
-    assert stock_phrases(dialogues) == {"take care"}
+    corpus = [*dialogues(10, "take care"), *dialogues(9, "good luck"), *dialogues(1981, "yes")]
+    assert stock_phrases(corpus) == {"take care"}
 
 
 def test_stock_shares():

@@ -5,9 +5,13 @@ import pytest
 
 from glhg_jax import grid
 from glhg_jax.base.errors import UserError
+from glhg_jax.base.files import locate
 from glhg_jax.config import Config
 from glhg_jax.data.corpus import corpus_digest, load_corpus
-from glhg_jax.studies.variants import ABLATIONS, BASELINES, ESCONV_DIGEST, VARIANTS, variant_named
+from glhg_jax.studies.evaluation import Examples
+from glhg_jax.studies.jobs import run_each
+from glhg_jax.studies.results import Result, origin_of
+from glhg_jax.studies.variants import ABLATIONS, BASELINES, ESCONV_DIGEST, VARIANTS, usual_variants, variant_named
 from tests.commands import contents, json_rows, losses
 from tests.tiny import CONFIG, FLAGS
 
@@ -98,10 +102,34 @@ def test_shortened_replies_are_noticed(finished, tmp_path):
         grid.main([*FLAGS, f"--workdir={tmp_path}", "--variants=glhg"])
 
 
-def test_the_variants_are_eight_different_models():
+def test_a_result_from_other_starting_weights_of_the_same_name_is_refused(finished, tmp_path):
+    examples = Examples.of(load_corpus("sample"), "test", 0, 0)
+    first, second = (
+        origin_of(CONFIG.updated({"train.init_from": finished / f"runs/{name}/seed-0"}), examples)
+        for name in ("glhg", "plain")
+    )
+    result = Result(locate(tmp_path))
+    result.write(first, {}, json_rows(finished / "runs/glhg/seed-0/test_replies.jsonl"))
+    result.refuse_if_different(first)
+    with pytest.raises(UserError, match=r"the content of train\.init_from"):
+        result.refuse_if_different(second)
+
+
+def test_jobs_all_run_and_a_failure_is_named(tmp_path):
+    (tmp_path / "in.json").write_text("[1]")
+    jobs = {
+        name: [str(tmp_path / source), str(tmp_path / name)] for name, source in {"a": "no", "b": "in.json"}.items()
+    }
+    with pytest.raises(UserError, match=r"^a: .*No such file"):
+        run_each("json.tool", jobs, 1)
+    assert json.loads((tmp_path / "b").read_text()) == [1]
+
+
+def test_the_variants_are_different_models():
     configs = {name: variant_named(name).config(Config(), 0) for name in VARIANTS.names}
-    assert list(configs) == ["glhg", *BASELINES, *ABLATIONS]
-    assert len(set(configs.values())) == 8
+    assert sorted(configs) == sorted(["glhg", *BASELINES, *ABLATIONS])
+    assert len(set(configs.values())) == len(configs)
+    assert {variant_named(name).config(CONFIG, 0).model.backbone for name in usual_variants(CONFIG)} == {"scratch"}
     assert configs["glhg"] == Config()
     scratch = configs["transformer"]
     assert (scratch.model.backbone, scratch.train.learning_rate, scratch.data) == ("scratch", 2e-3, Config().data)

@@ -5,7 +5,7 @@ import pytest
 from glhg_jax import evaluate, sweep
 from glhg_jax.base.errors import UserError
 from glhg_jax.inference.predictor import Predictor
-from tests.commands import json_rows
+from tests.commands import contents, json_rows
 
 SAMPLES = "--config.decode.samples=4"
 
@@ -30,8 +30,13 @@ def test_candidates_are_generated_once_for_each_way_of_decoding(tiny_run, tmp_pa
     assert len(calls) == 2
     sweep.main([*flags, "d: decode.seed=1, select.method=consensus"])
     assert len(calls) == 2
-    sweep.main([*flags, "--split=test", "a"])
-    assert len(calls) == 3
+    before = contents(tmp_path)
+    for other, cause in [([], "split was 'validation'"), ([f"--results={tmp_path}/new"], "other split")]:
+        with pytest.raises(UserError, match=cause):
+            sweep.main([*flags, *other, "--split=test", "a"])
+    assert contents(tmp_path) == before
+    with pytest.raises(UserError, match="a part of"):
+        sweep.main([f"--workdir={tiny_run}", f"--output={tiny_run}", "metrics"])
 
 
 @pytest.mark.parametrize(

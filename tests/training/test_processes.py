@@ -94,12 +94,15 @@ def test_a_checkpoint_that_cannot_be_written_loses_nothing_older(tiny_run, tmp_p
     assert list(losses(workdir)) == list(range(1, 21))
 
 
-def hosts(workdir):
+def cluster():
     with socket.create_server(("127.0.0.1", 0)) as probe:
-        cluster = {"GLHG_COORDINATOR": f"127.0.0.1:{probe.getsockname()[1]}", "GLHG_NUM_PROCESSES": "2"}
-    settings = [cluster | {"GLHG_PROCESS_ID": str(index), "GLHG_HEARTBEAT_SECONDS": "20"} for index in range(2)]
+        shared = {"GLHG_COORDINATOR": f"127.0.0.1:{probe.getsockname()[1]}", "GLHG_NUM_PROCESSES": "2"}
+    return [shared | {"GLHG_PROCESS_ID": str(index), "GLHG_HEARTBEAT_SECONDS": "10"} for index in range(2)]
+
+
+def hosts(workdir):
     flags = [*FLAGS, *LONG, f"--workdir={workdir}"]
-    processes, before = [start("train", *flags, devices=2, env=env) for env in settings], len(losses(workdir))
+    processes, before = [start("train", *flags, devices=2, env=env) for env in cluster()], len(losses(workdir))
     wait_until(lambda: len(losses(workdir)) > before + 2, processes[0])
     return processes
 
@@ -115,6 +118,14 @@ def test_a_signal_to_one_host_saves_on_all_and_a_death_ends_all(tmp_path):
     finish(other, -signal.SIGKILL)
     assert f"Resuming from step {saved}" in leader.communicate(timeout=120)[1]
     assert leader.returncode != 0
+
+
+def test_hosts_with_a_folder_each_are_refused_at_once(tmp_path):
+    processes = [start("train", *FLAGS, f"--workdir={tmp_path / str(n)}", env=env) for n, env in enumerate(cluster())]
+    errors = [process.communicate(timeout=120)[1] for process in processes]
+    assert all(process.returncode for process in processes)
+    assert any("not every host sees the same" in error for error in errors)
+    assert not list(tmp_path.glob("*/*"))
 
 
 def test_ctrl_c_saves(tmp_path):

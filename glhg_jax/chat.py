@@ -47,12 +47,12 @@ def _explain(reply: "Reply | None") -> None:
 
 def converse(supporter: "Supporter", situation: str) -> None:
     turns: tuple[Turn, ...] = ()
-    reply = None
+    supporter, reply = supporter.for_one_person(), None
     for line in _lines():
         if line == "/why":
             _explain(reply)
         elif line == "/new":
-            turns, situation, reply = (), "", None
+            supporter, turns, situation, reply = supporter.for_one_person(), (), "", None
             _say(care.NOTICE)
         else:
             try:

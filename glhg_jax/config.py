@@ -159,7 +159,7 @@ class MeshConfig(Section):
 
     def __post_init__(self) -> None:
         self._at_least(1, "fsdp", "accumulate", "eval_batch_size")
-        _one_of("mesh.precision", self.precision, "auto", "float32", "bfloat16")
+        _one_of("mesh.precision", self.precision, "auto", "float32", "bfloat16", "int8")
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from glhg_jax.data.tokenizer import Tokenizer
 from glhg_jax.devices.precision import on_cpu
 from glhg_jax.guard.guard import Guard, Verdict, require_readable
 from glhg_jax.guard.identity import asks_if_a_person
-from glhg_jax.inference.predictor import Generated, Predictor, load_predictor
+from glhg_jax.inference.predictor import Generated, Predictor, Recollection, load_predictor
 from glhg_jax.intentions.source import IntentionSource
 from glhg_jax.reply import Reply, Word
 from glhg_jax.selection.phrases import read_stock
@@ -72,6 +72,7 @@ class Supporter:
     ) -> None:
         self.predictor, self.intentions, self.selector, self.guard = predictor, intentions, selector, guard
         self.config = predictor.manifest.config
+        self._recollection: Recollection | None = None
 
     @classmethod
     def load(
@@ -135,6 +136,15 @@ class Supporter:
         selector = self.selector if unchanged else Selector(config.select, self.selector.stock)
         return Supporter(self.predictor.with_manifest(config=config), self.intentions, selector, self.guard)
 
+    def for_one_person(self) -> "Supporter":
+        """The same supporter, but a decoder-only one keeps its last turn's work in memory, and so answers sooner.
+
+        Give each person their own, since the time that a reply takes would tell one what another has said.
+        """
+        own = Supporter(self.predictor, self.intentions, self.selector, self.guard)
+        own._recollection = Recollection()
+        return own
+
     def reply(self, conversation: Conversation, situation: str = "", *, explain: bool = False) -> Reply:
         """The supporter's next turn. With `explain` it carries the graph's attention to the history's words."""
         dialogue = _as_dialogue(conversation, "the conversation")
@@ -166,7 +176,8 @@ class Supporter:
             return replies
         points = [self._next_turn(dialogues[place]) for place in places]
         intentions, examples = self.inputs(points)
-        generated = self.predictor.generate(examples, None if seeds is None else [seeds[place] for place in places])
+        seeds = None if seeds is None else [seeds[place] for place in places]
+        generated = self.predictor.generate(examples, seeds, self._recollection)
         if self.guard:
             longest = self.config.decode.max_length
             generated = [

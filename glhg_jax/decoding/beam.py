@@ -4,9 +4,12 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Float, Int
 
+from glhg_jax.decoding.loop import narrowing_loop
 from glhg_jax.decoding.rules import Hypotheses, LogProbs, Rules, Settings, in_blocks
+from glhg_jax.model.ops.packing import Packing
 from glhg_jax.model.stepper import Stepper, pick
 
 
@@ -48,18 +51,34 @@ def _keep_best(old: _Finished, new: _Finished) -> _Finished:
 
 
 def beam_search(
-    stepper: Stepper, real: Bool[Array, " batch"], beams: int, rules: Rules, settings: Settings
+    stepper: Stepper,
+    real: Bool[Array, " batch"],
+    beams: int,
+    rules: Rules,
+    settings: Settings,
+    mesh: Mesh | None = None,
+    halvings: int = 0,
 ) -> Hypotheses:
     """The N-best list, ranked by log-probability / length ** length_penalty."""
     batch = len(real)
 
-    def advance(state: _State) -> _State:
-        position, length = state.position, rules.reply_length(state.position)
-        logits, model = stepper.step(state.model, state.sequences[..., position], position)
-        log_probs = rules.penalised(jax.nn.log_softmax(logits), state.sequences)
-        log_probs = rules.apply(log_probs, state.sequences, position, settings)
+    def continuations(capacity: int, state: _State) -> tuple[list[Array], Any]:
+        """Computed for the dialogues that are still searching, which are packed side by side."""
+        position, dialogues = state.position, Packing.of(state.searching[:, None], capacity, mesh)
+        live = Packing.of(jnp.repeat(state.searching[:, None], beams, 1), capacity * beams, mesh)
+        logits, model = stepper.step_live(state.model, state.sequences[..., position], position, live)
+        logits, sequences, so_far = (
+            x.reshape(-1, beams, *x.shape[2:]) for x in (logits, live.pack(state.sequences), live.pack(state.log_prob))
+        )
+        log_probs = rules.apply(rules.penalised(jax.nn.log_softmax(logits), sequences), sequences, position, settings)
         # Twice the beams, so that enough go on even if every beam ends here.
-        totals, parents, tokens = best_continuations(state.log_prob, log_probs, 2 * beams)
+        best = best_continuations(so_far, log_probs, 2 * beams)
+        rows = dialogues.pack(state.searching[:, None]).shape
+        return [dialogues.unpack(x.reshape(*rows, -1))[:, 0] for x in best], model
+
+    def advance(capacity: int, state: _State) -> _State:
+        position, length = state.position, rules.reply_length(state.position)
+        (totals, parents, tokens), model = continuations(capacity, state)
         sequences = pick(state.sequences, parents).at[..., position + 1].set(tokens)
         ends = rules.ends(tokens, position, settings)
         penalty = jnp.maximum(length, 1) ** settings.length_penalty
@@ -79,5 +98,5 @@ def beam_search(
         finished=_Finished(start, nothing, nothing),
         searching=real,
     )
-    finished = jax.lax.while_loop(lambda state: state.searching.any(), advance, state).finished
+    finished = narrowing_loop(advance, state, lambda state: state.searching, mesh, halvings).finished
     return rules.hypotheses(finished.sequences, finished.log_prob)

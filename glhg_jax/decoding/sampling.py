@@ -1,6 +1,5 @@
 """Nucleus sampling."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -9,6 +8,7 @@ from jax.sharding import Mesh
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Key
 
 from glhg_jax.data.batch import PAD
+from glhg_jax.decoding.loop import narrowing_loop
 from glhg_jax.decoding.rules import Hypotheses, Rules, Settings, in_blocks
 from glhg_jax.model.ops.packing import Packing
 from glhg_jax.model.stepper import Stepper, pick
@@ -54,10 +54,6 @@ def _top_k(logits: Float[Array, " vocab"], count: int) -> Float[Array, " vocab"]
     return jnp.where(logits >= jax.lax.top_k(logits, count)[0][-1], logits, -jnp.inf)
 
 
-def _writes_more_than(count: int, devices: int, state: _State) -> Bool[Array, ""]:
-    return state.writing.reshape(devices, -1).sum(1).max() > count
-
-
 def sample(
     stepper: Stepper,
     real: Bool[Array, " batch"],
@@ -67,10 +63,7 @@ def sample(
     mesh: Mesh | None = None,
     halvings: int = 0,
 ) -> Hypotheses:
-    """Samples, ranked by their mean log-probability under the model itself, before temperature and nucleus.
-
-    Most samples end long before the last. Up to `halvings` times, when half have, a loop half as wide takes over.
-    """
+    """Samples, ranked by their mean log-probability under the model itself, before temperature and nucleus."""
 
     def advance(capacity: int, state: _State) -> _State:
         def draw(key: Array, logits: Array) -> Array:
@@ -92,10 +85,7 @@ def sample(
 
     model, writing = stepper.start(keys.shape[1], rules.steps, forks=False), jnp.broadcast_to(real[:, None], keys.shape)
     state = _State(jnp.array(0), rules.start(*keys.shape), jnp.zeros(keys.shape), model, writing)
-    devices = mesh.size if mesh else 1
-    capacities = [keys.size // devices // 2**halved for halved in range(halvings + 1)]
-    for capacity, narrower in zip(capacities, [*capacities[1:], 0], strict=True):
-        state = jax.lax.while_loop(partial(_writes_more_than, narrower, devices), partial(advance, capacity), state)
+    state = narrowing_loop(advance, state, lambda state: state.writing, mesh, halvings)
     found = rules.hypotheses(state.sequences, state.log_prob)
     order = jnp.argsort(-found.log_prob / (found.tokens != PAD).sum(-1), stable=True)
     return jax.tree.map(lambda x: pick(x, order), found)

@@ -21,6 +21,7 @@ class Found(NamedTuple):
     attention: Float[Array, "batch 2 history"] | None
     scores: Scores | None
     strategy: Int[Array, " batch"]
+    recall: Any = None
 
 
 def _keys(seeds: ArrayLike, batch: Batch, count: int) -> Key[Array, "batch count"]:
@@ -51,6 +52,7 @@ def search(
     prepared: Any,
     batch: Batch,
     settings: Settings,
+    recall: Any = None,
     *,
     model: Generator,
     rules: Rules,
@@ -62,16 +64,18 @@ def search(
 ) -> Found:
     """`count` beams or samples for each example. With `score`, the same encoding also gives the targets' likelihoods.
 
-    `prepared` is what the model's `for_decoding` makes of `params`.
+    `prepared` is what the model's `for_decoding` makes of `params`, and `recall` is for its `encode_recalling`.
     """
     bound = model.bind({"params": params})
-    memory = bound.encode(batch, capacity.encoder)
+    if recall is None:
+        memory = bound.encode(batch, capacity.encoder)
+    else:
+        memory, recall = model.encode_recalling(params, prepared, batch, recall)
     stepper, real = model.stepper(params, prepared, batch, memory, capacity), batch.history[:, 0] != PAD
     if method == "beam":
-        hypotheses = beam_search(stepper, real, count, rules, settings)
+        hypotheses = beam_search(stepper, real, count, rules, settings, model.mesh, halvings)
     else:
         hypotheses = sample(stepper, real, _keys(settings.seed, batch, count), rules, settings, model.mesh, halvings)
     scores = bound.score(batch, memory, capacity) if score else None
-    return Found(
-        hypotheses, bound.problem_type(memory), memory.attention, scores, _likeliest_strategy(stepper, len(real), rules)
-    )
+    strategy = _likeliest_strategy(stepper, len(real), rules)
+    return Found(hypotheses, bound.problem_type(memory), memory.attention, scores, strategy, recall)

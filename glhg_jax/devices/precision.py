@@ -10,7 +10,7 @@ import numpy as np
 from jax.typing import DTypeLike
 
 # A narrower model gains little on a CPU, and keeps the exactness of float32.
-_NARROWEST_FOR_BFLOAT16 = 512
+_NARROWEST_TO_ROUND = 512
 
 
 def on_cpu() -> bool:
@@ -18,10 +18,15 @@ def on_cpu() -> bool:
 
 
 @cache
-def cpu_multiplies_bfloat16() -> bool:
-    """Detects AVX-512 BF16, on Linux only. Other CPUs emulate bfloat16, which is slower than float32."""
+def _cpu_has(feature: bytes) -> bool:
+    """On Linux only."""
     features = Path("/proc/cpuinfo")
-    return features.exists() and b"avx512_bf16" in features.read_bytes()
+    return features.exists() and feature in features.read_bytes()
+
+
+def cpu_multiplies_bfloat16() -> bool:
+    """Other CPUs emulate bfloat16, which is slower than float32."""
+    return _cpu_has(b"avx512_bf16")
 
 
 def multiplies_bfloat16() -> bool:
@@ -30,10 +35,16 @@ def multiplies_bfloat16() -> bool:
 
 def product_type(precision: str, width: int) -> np.dtype:
     """The dtype of matrix products under `mesh.precision`, for a model of this width."""
-    if precision == "auto":
-        faster = multiplies_bfloat16() and (width >= _NARROWEST_FOR_BFLOAT16 or not on_cpu())
+    if precision in ("auto", "int8"):
+        faster = multiplies_bfloat16() and (width >= _NARROWEST_TO_ROUND or not on_cpu())
         precision = "bfloat16" if faster else "float32"
     return jnp.dtype(precision)
+
+
+def decodes_in_int8(precision: str, width: int) -> bool:
+    """Whether decoding rounds the weights to eight bits."""
+    faster = on_cpu() and jax.device_count() == 1 and _cpu_has(b"avx512_vnni") and width >= _NARROWEST_TO_ROUND
+    return precision == "int8" or (precision == "auto" and faster)
 
 
 def exact_products(dtype: DTypeLike) -> contextlib.AbstractContextManager[object]:

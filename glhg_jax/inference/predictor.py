@@ -30,7 +30,7 @@ _SAMPLES_FOR_SELECTION = 20
 # Bounds the logits and the cache of one decoding call.
 _HYPOTHESES_PER_DEVICE = 320
 _SPARE_CAPACITY = 0.02
-# Below this many samples a CPU's step is bound by reading the weights, and dropping the finished ones gains nothing.
+# Below this many hypotheses a CPU's step is bound by reading the weights, and dropping the finished ones gains nothing.
 _NARROWEST_LOOP = 32
 NAN_CAUSES = "Its weights have diverged, or an extension exceeds a capacity by using tokens that its token_loads omits"
 
@@ -42,6 +42,13 @@ class Generated(NamedTuple):
     problem_type: str
     attention: np.ndarray | None
     predicted_strategy: str = ""
+
+
+@dataclass
+class Recollection:
+    """The work of one conversation's last turn, which its next one goes on from."""
+
+    held: Any = None
 
 
 def _label(names: Sequence[str], index: Any) -> str:
@@ -89,19 +96,22 @@ class Predictor:
         samples = decode.samples or (_SAMPLES_FOR_SELECTION if select.needs_candidates else 1)
         return decode.beams if decode.method == "beam" else samples
 
-    def generate(self, examples: Batch, seeds: Sequence[int] | None = None) -> list[Generated]:
-        """`seeds`, one for each example, take the place of `decode.seed`."""
-        return self._generated(self._search(examples, seeds, score=False))
+    def generate(
+        self, examples: Batch, seeds: Sequence[int] | None = None, recollection: Recollection | None = None
+    ) -> list[Generated]:
+        """`seeds`, one for each example, take the place of `decode.seed`. A `recollection` changes only the speed."""
+        return self._generated(self._search(examples, seeds, recollection or Recollection(), score=False))
 
     def generate_and_score(self, examples: Batch) -> tuple[list[Generated], Scores]:
         """Encodes each example once for both."""
-        found = self._search(examples, None, score=True)
+        found = self._search(examples, None, Recollection(), score=True)
         return self._generated(found), cast(Scores, found.scores)
 
-    def _search(self, examples: Batch, seeds: Sequence[int] | None, *, score: bool) -> Found:
+    def _search(self, examples: Batch, seeds: Sequence[int] | None, last: Recollection, *, score: bool) -> Found:
         manifest, decode, count = self.manifest, self.manifest.config.decode, self.candidate_count
+        model = manifest.model(self.mesh)
         static = {
-            "model": manifest.model(self.mesh),
+            "model": model,
             "rules": manifest.rules(),
             "method": decode.method,
             "count": count,
@@ -116,12 +126,20 @@ class Predictor:
         )
 
         def run(batch: Batch, capacity: Capacity, rows: np.ndarray) -> Any:
-            samples = len(batch.row) // self.mesh.size * count
-            shrinks = decode.method == "sample" and on_cpu()
-            halvings = int(math.log2(max(1, samples // _NARROWEST_LOOP))) if shrinks else 0
-            return _compiled(search, self.mesh, capacity=capacity, halvings=halvings, **static)(
-                self.params, prepared, batch, Settings(seed_of[rows], *settings)
+            hypotheses = len(batch.row) // self.mesh.size * count
+            halvings = int(math.log2(max(1, hypotheses // max(_NARROWEST_LOOP, count)))) if on_cpu() else 0
+            recall = None
+            if len(batch.row) == 1 and not score:
+                recall = last.held or model.blank_recall(jax.device_get(batch))
+            found = _compiled(search, self.mesh, capacity=capacity, halvings=halvings, **static)(
+                self.params,
+                prepared,
+                batch,
+                Settings(seed_of[rows], *settings),
+                jax.device_put(recall, replicated(self.mesh)),
             )
+            last.held = found.recall
+            return found._replace(recall=None)
 
         return self._map("generate and score" if score else "generate", run, examples, self._rows_per_device(count))
 

@@ -23,9 +23,10 @@ from glhg_jax.model.ops.linear import dense
 from glhg_jax.model.ops.packing import Packing
 from glhg_jax.model.ops.prefix_tree import PrefixTree
 from glhg_jax.model.stepper import Position, Stepper
-from glhg_jax.model.transformer.decoder_only import Prompts, PromptStepper, one_pass
+from glhg_jax.model.transformer.decoder_only import Pass, Prompts, PromptStepper, one_pass
 from glhg_jax.model.transformer.layers import Hidden
 from glhg_jax.model.transformer.network import Transformer
+from glhg_jax.model.transformer.recall import Recall, blank, continued
 from glhg_jax.model.transformer.stepper import DecoderWeights
 
 
@@ -96,10 +97,29 @@ class DecoderOnlyGlhg(Glhg):
 
     def encode(self, batch: Batch, capacity: int | None = None, seeds: Seeds = None) -> Memory:
         """The pass covers the targets too, which the graph and the stepper never read."""
+        tree = PrefixTree.of(self._sequences(batch), capacity, self.mesh)
+        done = one_pass(self.backbone, tree, None if seeds is None else seeds.reshape(len(tree.used), -1)[:, 0])
+        return self.memory_of(batch, tree, done)
+
+    @nn.nowrap
+    def blank_recall(self, batch: Batch) -> Recall:
+        return blank(self.architecture, sum(x.shape[1] for x in self._sequences(batch)), self.dtype)
+
+    @nn.nowrap
+    def encode_recalling(
+        self, params: Params, prepared: DecoderWeights, batch: Batch, recall: Recall
+    ) -> tuple[Memory, Recall]:
+        tree, backbone = (
+            PrefixTree.of(self._sequences(batch), None, None),
+            Transformer(self.architecture, self.dtype, parent=None),
+        )
+        recall = continued(backbone, params["backbone"], prepared, tree, recall)
+        memory: Any = self.apply({"params": params}, batch, tree, recall.done, method="memory_of")
+        return memory, recall
+
+    def memory_of(self, batch: Batch, tree: PrefixTree, done: Pass) -> Memory:
         self._require_nodes_for_texts(batch)
         sequences = self._sequences(batch)
-        tree = PrefixTree.of(sequences, capacity, self.mesh)
-        done = one_pass(self.backbone, tree, None if seeds is None else seeds.reshape(len(tree.used), -1)[:, 0])
         if not self._has_graph:
             nothing = jnp.zeros((len(batch.row), 0, 0))
             return Memory(nothing, nothing.any(-1), {"graph_change": nothing.sum((1, 2))}, kept=(tree, done))

@@ -39,7 +39,7 @@ class EncoderDecoder(Generator):
 
     @nn.nowrap
     def for_decoding(self, params: Params) -> DecoderWeights:
-        return decoder_weights(params["backbone"], self.architecture, self.dtype)
+        return decoder_weights(params["backbone"], self.architecture, self.dtype, self.int8)
 
     @nn.nowrap
     def stepper(

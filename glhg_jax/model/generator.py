@@ -62,6 +62,7 @@ class Generator(nn.Module):
     dtype: DTypeLike = jnp.float32
     remat: bool = False
     mesh: Mesh | None = None
+    int8: bool = False
 
     @nn.nowrap
     def features(self, dialogue: Dialogue) -> Features:
@@ -123,6 +124,16 @@ class Generator(nn.Module):
     def for_decoding(self, params: Params) -> Any:
         """Whatever `stepper` would compute from the parameters alone. It is made once, and kept."""
         return None
+
+    @nn.nowrap
+    def blank_recall(self, batch: Batch) -> Any:
+        """For a model that has `encode_recalling`: what it recalls before a conversation's first turn."""
+        return None
+
+    @nn.nowrap
+    def encode_recalling(self, params: Params, prepared: Any, batch: Batch, recall: Any) -> tuple[Memory, Any]:
+        """As `encode`, for one example and with its last turn's work. Also gives what the next turn recalls."""
+        raise NotImplementedError
 
     @nn.nowrap
     def stepper(self, params: Params, prepared: Any, batch: Batch, memory: Memory, capacity: Capacity) -> Stepper:

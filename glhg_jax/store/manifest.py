@@ -16,7 +16,7 @@ from glhg_jax.data.examples import ExampleEncoder
 from glhg_jax.data.template import Template
 from glhg_jax.data.tokenizer import Tokenizer
 from glhg_jax.decoding.rules import Rules
-from glhg_jax.devices.precision import product_type
+from glhg_jax.devices.precision import decodes_in_int8, product_type
 from glhg_jax.model.architecture import Architecture
 from glhg_jax.model.catalogue import generator_type
 from glhg_jax.model.generator import Generator
@@ -110,7 +110,8 @@ class Manifest:
         )
         dtype = product_type(self.config.mesh.precision, shape.width)
         kind = generator_type(self.config.model.generator, shape)
-        return kind(shape, self.config.model, len(self.problem_types), dtype, self.config.mesh.remat, mesh)
+        int8 = decodes_in_int8(self.config.mesh.precision, shape.width)
+        return kind(shape, self.config.model, len(self.problem_types), dtype, self.config.mesh.remat, mesh, int8)
 
     def encoder(self) -> ExampleEncoder:
         strategies = dict(zip(self.strategies, self._strategy_tokens, strict=True))

@@ -85,17 +85,27 @@ def test_a_reply_depends_on_the_seed_and_its_own_input_only():
     assert (decode(batch).tokens != decode(batch, SETTINGS._replace(seed=np.uint32(1))).tokens).any((1, 2)).all()
 
 
-@pytest.mark.parametrize("halvings", [1, 3])
-def test_dropping_finished_samples_changes_none(halvings):
+@pytest.mark.parametrize(("method", "halvings"), [("sample", 2), ("beam", 1)])
+def test_dropping_finished_rows_changes_none(method, halvings):
     eager_to_end = PARAMS["backbone"]["logits_bias"] + 1.5 * (np.arange(50) == RULES.end)
     params = PARAMS | {"backbone": PARAMS["backbone"] | {"logits_bias": eager_to_end}}
     run = partial(compiled, params, MODEL.for_decoding(params), random_batch(), SETTINGS, rules=RULES, count=4)
-    whole = run(method="sample").hypotheses
+    whole = run(method=method).hypotheses
     lengths = np.sort((whole.tokens != PAD).sum(-1).ravel())
     assert lengths[7] < lengths[-1]  # So a narrower loop has work to do.
-    found = run(method="sample", halvings=halvings)
+    found = run(method=method, halvings=halvings)
     np.testing.assert_array_equal(found.hypotheses.tokens, whole.tokens)
     np.testing.assert_allclose(found.hypotheses.log_prob, whole.log_prob, atol=1e-4)
+
+
+def test_int8_replies_have_nearly_their_true_likelihood():
+    model, batch = MODEL.clone(int8=True), random_batch()
+    weights = model.for_decoding(PARAMS)
+    assert weights.vocabulary.values.dtype == weights.layers[0]["ffn_in"]["kernel"].values.dtype == np.int8
+    run = jax.jit(partial(search, model=model, rules=RULES, method="sample", count=1))
+    found = run(PARAMS, weights, batch, SETTINGS).hypotheses
+    nll = jax.jit(MODEL.apply)({"params": PARAMS}, batch._replace(target=found.tokens[:, 0])).token_nll.sum(1)
+    np.testing.assert_allclose(-nll, found.log_prob[:, 0], rtol=0.02)
 
 
 def test_settings_compile_nothing():

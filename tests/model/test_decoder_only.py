@@ -11,6 +11,7 @@ from glhg_jax.data.batches import SharingPlanner
 from glhg_jax.data.corpus import load_corpus
 from glhg_jax.data.dialogue import targets
 from glhg_jax.data.template import Role, Template, Transcript
+from glhg_jax.inference.predictor import Recollection
 from glhg_jax.model.ops.prefix_tree import PrefixTree
 from glhg_jax.model.transformer import decoder_only as passes
 from tests.decoder_only import open_backbone, write_checkpoint
@@ -69,6 +70,22 @@ def test_blocks_and_skipping_them_change_nothing(trained, monkeypatch):
     in_blocks = nll(trained, batch)
     monkeypatch.setattr(passes, "_BLOCK", 10_000)
     np.testing.assert_allclose(in_blocks, nll(trained, batch, Capacity(801, 120)), atol=1e-4)
+
+
+def test_a_turn_that_goes_on_from_the_last_has_the_same_replies(trained):
+    batch, last = batch_of(trained, DIALOGUE), Recollection()
+    together = trained.generate(batch)
+    assert (batch.history[-1] != PAD).sum() > 2 * 64  # So there are several chunks.
+    for row in (0, 2, 3, 3, 1):
+        (alone,) = trained.generate(jax.tree.map(lambda x, row=row: x[row : row + 1], batch), None, last)
+        assert alone.candidates[0].text == together[row].candidates[0].text
+        assert alone.candidates[0].log_prob == pytest.approx(together[row].candidates[0].log_prob, abs=1e-3)
+        np.testing.assert_allclose(alone.attention, together[row].attention, atol=1e-4)
+    spoilt = jax.tree.map(lambda x: 2 * x, last.held.done)
+    last.held = last.held._replace(done=spoilt)
+    (again,) = trained.generate(jax.tree.map(lambda x: x[2:3], batch), None, last)
+    # The earlier work was used, and not done again.
+    assert abs(again.candidates[0].log_prob - together[2].candidates[0].log_prob) > 0.01
 
 
 def test_too_little_capacity_gives_nan(trained):

@@ -54,9 +54,10 @@ class TestCausalModes:
         selection = select(mode, ["I work too hard and I am stressed out."], ["I see.", "You are stressed out."])
         assert selection.links == (None, None)
 
-    def test_a_link_cannot_rescue_an_unlikely_reply(self, mode):
-        selection = select(mode, STRESSED, ["I see.", "Don't work too hard."], [-3, -3.6], strength=1)
-        assert (selection.index, selection.scores) == (0, pytest.approx((-3, -3.1)))
+    def test_only_the_papers_rule_lets_a_link_rescue_an_unlikely_reply(self, mode):
+        turn = STRESSED, ["I see.", "Don't work too hard."], [-3, -3.6]
+        assert select(mode, *turn, strength=1).index == (mode != "kernel")
+        assert select(mode, *turn, strength=1, max_override=0.5).scores == pytest.approx((-3, -3.1))
 
     def test_candidates_with_no_events_keep_their_order(self, mode):
         selection = select(mode, STRESSED, ["I see.", "Oh no.", "", "Hm."], [-2, -1, -3, -2.5])

@@ -63,7 +63,7 @@ class Moel(Emotional):
         backbone, shape = params["backbone"], self.architecture
         layers = jax.tree.map(lambda *x: jnp.concatenate(x), params["listeners"], backbone["decoder"]["layers"])
         deeper = dataclasses.replace(shape, decoder_layers=_LISTENERS + shape.decoder_layers)
-        return decoder_weights(backbone | {"decoder": {"layers": layers}}, deeper, self.dtype)
+        return decoder_weights(backbone | {"decoder": {"layers": layers}}, deeper, self.dtype, self.int8)
 
     @nn.nowrap
     def _stepper_type(self) -> type[CrossAttentionStepper]:

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int8
 
 from glhg_jax.devices.precision import activation_type, on_cpu
 
@@ -95,13 +95,45 @@ def _gradients(dtype: DTypeLike, transpose: bool, inputs: tuple[Array, Array], g
 _product.defvjp(lambda a, b, dtype, transpose: (_product(a, b, dtype, transpose), (a, b)), _gradients)
 
 
+class Quantised(NamedTuple):
+    """A weight matrix in eight bits, with a scale for each output."""
+
+    values: Int8[Array, "outputs inputs"]
+    scale: Float[Array, " outputs"]
+
+    @classmethod
+    def of(cls, kernel: Float[Array, "inputs outputs"]) -> "Quantised":
+        values, scale = _in_steps(kernel.T.astype(jnp.float32))
+        return cls(jnp.round(values).astype(jnp.int8), scale[:, 0])
+
+
+def _in_steps(x: Float[Array, "rows m"]) -> tuple[Float[Array, "rows m"], Float[Array, "rows 1"]]:
+    """Each row as a multiple of a step, such that its largest entry is 127 steps."""
+    step = jnp.maximum(jnp.abs(x).max(-1, keepdims=True), 1e-20) / 127
+    return x / step, step
+
+
+def _quantised_product(a: Float[Array, "... m"], b: Quantised) -> Float[Array, "... n"]:
+    steps, step = _in_steps(a.reshape(-1, a.shape[-1]).astype(jnp.float32))
+    columns = _transposed(jnp.round(steps).astype(jnp.int8))
+    found = _transposed(jnp.matmul(b.values, columns, preferred_element_type=jnp.int32))
+    return (found * step * b.scale).reshape(*a.shape[:-1], -1)
+
+
 def product(
-    a: Float[Array, "... rows m"], b: Array, dtype: DTypeLike, *, transpose: bool = False, wide: bool = False
+    a: Float[Array, "... rows m"],
+    b: Array | Quantised,
+    dtype: DTypeLike,
+    *,
+    transpose: bool = False,
+    wide: bool = False,
 ) -> Float[Array, "... rows n"]:
     """a @ b, or with `transpose` a @ b.T, with both rounded to `dtype`. `b` is one matrix, or one for each of `a`'s.
 
     The result is float32 if `wide`, and otherwise has the activations' dtype.
     """
+    if isinstance(b, Quantised):
+        return _quantised_product(a, b).astype(jnp.float32 if wide else activation_type(dtype))
     if not on_cpu():
         a, b = a.astype(dtype), b.astype(dtype)
         return jnp.matmul(a, b.mT if transpose else b, preferred_element_type=jnp.float32 if wide else None)
@@ -111,9 +143,9 @@ def product(
     return _product(a, b, dtype, transpose)
 
 
-def for_few_rows(kernel: Float[Array, "... m n"]) -> Array:
+def for_few_rows(kernel: Any) -> Any:
     """A weight matrix in the layout that is fastest for products with few rows. The function is its own inverse."""
-    return kernel if on_cpu() and kernel.dtype == jnp.bfloat16 else kernel.mT
+    return kernel if isinstance(kernel, Quantised) or (on_cpu() and kernel.dtype == jnp.bfloat16) else kernel.mT
 
 
 def adapter_weight(rank: int, scale: float) -> float:
@@ -133,7 +165,9 @@ class Linear(nn.Module):
 
     @nn.compact
     def __call__(self, x: Float[Array, "... inputs"]) -> Float[Array, "... features"]:
-        y = product(x, self.param("kernel", self.kernel_init, (x.shape[-1], self.features)), self.dtype)
+        if not isinstance(kernel := self.get_variable("params", "kernel"), Quantised):
+            kernel = self.param("kernel", self.kernel_init, (x.shape[-1], self.features))
+        y = product(x, kernel, self.dtype)
         if self.use_bias:
             y += self.param("bias", nn.initializers.zeros, (self.features,)).astype(activation_type(self.dtype))
         if self.rank:

@@ -28,11 +28,11 @@ _BLOCK, _MOST_BLOCKS = 192, 8
 
 
 class Pass(NamedTuple):
-    """Each slot's last state, and its key and value in every layer."""
+    """Each slot's last state, and its key and value in every layer, stacked or as a list. The keys are transposed."""
 
     states: Float[Array, "groups slots width"]
-    keys: Float[Array, "layers groups heads slots head_width"]
-    values: Float[Array, "layers groups heads slots head_width"]
+    keys: Any
+    values: Any
 
 
 def _block_ends(slots: int) -> list[int]:
@@ -70,7 +70,8 @@ def _first_slots(backbone: Transformer, tree: PrefixTree, seeds: Seeds, *, ends:
     unpacked = Packing(tokens.shape, backbone.mesh, None)
     states, kept = backbone.decoder(backbone.embed(tokens), positions, unpacked, call, seeds)
     rest = tree.tokens.shape[1] - ends[-1]
-    return Pass(*(jnp.pad(x, [(0, 0)] * (x.ndim - 2) + [(0, rest), (0, 0)]) for x in (states, *kept)))
+    states, keys, values = (jnp.pad(x, [(0, 0)] * (x.ndim - 2) + [(0, rest), (0, 0)]) for x in (states, *kept))
+    return Pass(states, keys.mT, values)
 
 
 def one_pass(backbone: Transformer, tree: PrefixTree, seeds: Seeds) -> Pass:
@@ -107,7 +108,7 @@ class PromptStepper(CachedStepper):
         super().__init__(backbone, params, weights, len(prompts.lengths))
         self._prompts, self._to_logits = prompts, logits
         # Without the barrier the compiler moves these slices and transposes into the loop.
-        self._cache = jax.lax.optimization_barrier(list(zip(cache.keys.mT, cache.values, strict=True)))
+        self._cache = jax.lax.optimization_barrier(list(zip(cache.keys, cache.values, strict=True)))
 
     def _contexts(self) -> list[KeysAndValues]:
         return self._cache

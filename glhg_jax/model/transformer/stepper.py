@@ -15,7 +15,7 @@ from glhg_jax.devices.precision import activation_type
 from glhg_jax.model.architecture import Architecture
 from glhg_jax.model.generator import Memory, Params
 from glhg_jax.model.ops.attention import Heads, attention, split_heads
-from glhg_jax.model.ops.linear import adapter_weight, for_few_rows
+from glhg_jax.model.ops.linear import Quantised, adapter_weight, for_few_rows
 from glhg_jax.model.ops.packing import Packing
 from glhg_jax.model.stepper import Position, Stepper, Tokens, pick
 from glhg_jax.model.transformer.layers import Hidden, Layer, decoder_heads
@@ -39,11 +39,11 @@ class DecoderWeights(NamedTuple):
     """Each layer apart, and the output projection, which in float32 is the embedding itself and is not copied."""
 
     layers: list[Params]
-    vocabulary: Array | None
+    vocabulary: Array | Quantised | None
 
 
-def _kernels(change: Callable[[Array], Array], params: Params) -> Params:
-    return jax.tree.map_with_path(lambda path, x: change(x) if path[-1].key == "kernel" else x, params)
+def _kernels(change: Callable[[Any], Any], layer: Params) -> Params:
+    return {name: x | {"kernel": change(x["kernel"])} if "kernel" in x else x for name, x in layer.items()}
 
 
 def _output_embedding(params: Params) -> Array:
@@ -60,19 +60,25 @@ def _merged(module: Params, shape: Architecture) -> Params:
     }
 
 
-def decoder_weights(params: Params, shape: Architecture, dtype: DTypeLike) -> DecoderWeights:
+def decoder_weights(params: Params, shape: Architecture, dtype: DTypeLike, int8: bool) -> DecoderWeights:
     """A transformer's parameters in the type and layout that a step reads fastest."""
 
-    def laid_out(kernel: Array) -> Array:
-        return for_few_rows(kernel.astype(dtype))
+    def laid_out(kernel: Array) -> Array | Quantised:
+        return Quantised.of(kernel) if int8 else for_few_rows(kernel.astype(dtype))
 
     def layer(index: int) -> Params:
         modules = jax.tree.map(itemgetter(index), params["decoder"]["layers"])
         return _kernels(laid_out, {name: _merged(module, shape) for name, module in modules.items()})
 
     output = _output_embedding(params)
-    vocabulary = None if output.dtype == dtype == jnp.float32 else laid_out(output.T)
+    vocabulary = None if output.dtype == dtype == jnp.float32 and not int8 else laid_out(output.T)
     return DecoderWeights([layer(index) for index in range(shape.decoder_layers)], vocabulary)
+
+
+def apply_layer(backbone: Transformer, weights: Params, *args: Any, method: str | None = None) -> Any:
+    """With one layer of `DecoderWeights`. A transpose here costs nothing: the compiler folds it into the product."""
+    layer = Layer(dataclasses.replace(backbone.architecture, adapter_rank=0), True, backbone.dtype, parent=None)
+    return layer.apply({"params": _kernels(for_few_rows, weights)}, *args, method=method)
 
 
 def _visible_slots(state: State, position: Position) -> tuple[Bool[Array, "#rows #queries slots"], Array | None]:
@@ -97,8 +103,6 @@ class CachedStepper(Stepper):
             for_few_rows(output if weights.vocabulary is None else weights.vocabulary),
             batch,
         )
-        merged = dataclasses.replace(backbone.architecture, adapter_rank=0)
-        self._layer = Layer(merged, True, backbone.dtype, parent=None)
 
     def _positions(self, position: Position, tokens: Tokens) -> Tokens:
         return jnp.broadcast_to(position, tokens.shape)
@@ -121,10 +125,6 @@ class CachedStepper(Stepper):
 
     def _logits(self, states: Hidden, position: Position, live: Packing) -> Any:
         return self._backbone.apply(self._variables, states, self._vocabulary, method="logits")
-
-    def _apply(self, layer: Params, *args: Any, method: str | None = None) -> Any:
-        # A transpose here costs nothing: the compiler folds it into the product.
-        return self._layer.apply({"params": _kernels(for_few_rows, layer)}, *args, method=method)
 
     def start(self, hypotheses: int, steps: int, *, forks: bool) -> State:
         shape, batch = self._backbone.architecture, self._batch
@@ -159,7 +159,7 @@ class CachedStepper(Stepper):
                 )
                 return live.pack(self._self_attention(query, past, visible, context).reshape(*tokens.shape, -1))
 
-            x = self._apply(layer, x, self_attention, self._cross_attention(live, context))
+            x = apply_layer(self._backbone, layer, x, self_attention, self._cross_attention(live, context))
             return x, past
 
         x: Any = self._backbone.apply(self._variables, live.pack(tokens), live.pack(positions), method="before_layers")
@@ -182,7 +182,9 @@ class CrossAttentionStepper(CachedStepper):
     ) -> None:
         super().__init__(backbone, params, weights, len(memory.real))
         self._memory, nodes = memory, packing.pack(memory.nodes)
-        memories = [self._apply(layer, nodes, packing, method="cross_keys_and_values") for layer in self._layers]
+        memories = [
+            apply_layer(backbone, layer, nodes, packing, method="cross_keys_and_values") for layer in self._layers
+        ]
         # Without the barrier the compiler moves this transpose into the loop.
         self._memories = jax.lax.optimization_barrier([(key.mT, value) for key, value in memories])
 

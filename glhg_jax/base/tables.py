@@ -16,6 +16,7 @@ from glhg_jax.base.workbooks import is_workbook, workbook_rows
 SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx")
 _SEPARATORS = "\t|;,"  # A comma comes last because phrases contain commas.
 _SAMPLE_LINES, _MOST_CELL_LINES = 200, 10
+_WELL_QUOTED = re.compile(r'(?:(?:"(?:[^"]|"")*+"|[^",]*+)(?:,|$))*+')
 _COMMENTS = ("#", "sep=", "```")
 # The names that each required column may have. It is returned under its key.
 Columns = Mapping[str, Sequence[str]]
@@ -134,9 +135,16 @@ def _text_rows(text: str, name: str, columns: Columns | None = None) -> Iterator
     return _split(_rejoined(lines, separator), separator, name, strict=False)
 
 
-def _unquoted_rows(path: PathLike) -> list[list[str]]:
-    rows = [line.split(",") for line in read_lines(path)]
-    return [row[: len(rows[0])] for row in rows]
+def _unquoted_rows(path: PathLike) -> Iterator[list[str]]:
+    """A line that a spreadsheet has saved again, with quotes around whole cells, is still read as it meant."""
+    lines = read_lines(path)
+    csv.field_size_limit(max(csv.field_size_limit(), *map(len, lines)))
+    width = lines[0].count(",") + 1
+    for line in lines:
+        cells = line.split(",")
+        if '"' in line and _WELL_QUOTED.fullmatch(line) and (len(cells) > width or '""' in line):
+            cells = parsed if len(parsed := next(csv.reader([line]))) >= width else cells
+        yield cells[:width]
 
 
 def parse_table(text: str, name: str) -> Table:

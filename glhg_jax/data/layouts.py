@@ -99,9 +99,11 @@ def _alternating(turns: Turns) -> Turns:
     found = []
     for place, turn in turns:
         turn = {name: cell.replace("_comma_", ",") for name, cell in turn.items()}
-        if turn["speaker"].removesuffix(".0").isdecimal():
-            turn["speaker"] = "seeker" if turn["turn"].removesuffix(".0").endswith((*"13579",)) else "supporter"
+        number = turn["turn"].removesuffix(".0")
+        if number.isdecimal() and turn["speaker"].removesuffix(".0").isdecimal():
+            turn["speaker"] = "seeker" if int(number[-1]) % 2 else "supporter"
         found.append((place, turn))
+    require(any(turn["text"] for _, turn in found), f"{found[0][0]}: no turn of its dialogue has text")
     situation = next((turn["situation"] for _, turn in found if turn["situation"]), "")
     return [(place, turn | {"situation": situation}) for place, turn in found]
 

@@ -1,5 +1,6 @@
 """Training an intention model on ATOMIC's xIntent tuples, and scoring one against people's answers."""
 
+import unicodedata
 import zlib
 from collections.abc import Mapping, Sequence
 from operator import itemgetter
@@ -39,6 +40,10 @@ _ONE_HELD_OUT_IN = 50
 _COLUMNS = {name: (name,) for name in ("head", "relation", "tail")}
 
 
+def _relation(name: str) -> str:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).lower()))
+
+
 def read_tuples(path: PathLike) -> list[tuple[str, str]]:
     """The (event, intention) pairs of a table of head, relation and tail, or of the columns that a header so names.
 
@@ -51,10 +56,10 @@ def read_tuples(path: PathLike) -> list[tuple[str, str]]:
             names = header
             continue
         where, row = table.row(line, names)
-        if row["relation"].lower() == "xintent":
+        if _relation(row["relation"]) == "xintent":
             require(len(cells) <= len(names), f"{where}: more columns than {', '.join(names)}")
             require(row["head"], f"{where}: the head is empty")
-            continues = row["head"].endswith('"') and row["head"].count('"') % 2
+            continues = row["head"].endswith('"') and row["head"].count('"') % 2  # Too long or odd to be rejoined.
             require(not continues, f"{where}: a quoted head runs over two lines; put it on one")
             found += [(row["head"], row["tail"])] if is_answer(row["tail"]) else []
     require(found, f"{path} has no rows of head, xIntent and tail")
@@ -94,7 +99,7 @@ def read_references(path: PathLike) -> list[tuple[str, list[str]]]:
     """Records of a "head" and its "tails". Other relations, and events with no tail but "none", are left out."""
     references = []
     for where, record in read_records(path):
-        if text_field(record, where, "relation", required=False).strip().lower() not in ("", "xintent"):
+        if _relation(text_field(record, where, "relation", required=False)) not in ("", "xintent"):
             continue
         tails = record.get("tails")
         if not isinstance(tails, list) or not all(isinstance(tail, str) for tail in tails):

@@ -7,12 +7,13 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
-from glhg_jax.base.text import straight_apostrophes
+from glhg_jax.base.text import APOSTROPHES
 from glhg_jax.data.common_words import UNSPACED
 
 Words = Sequence[str]
 Splitter = Callable[[str], list[str]]
 ROUGE_BETA = 1.2
+_CURLY = re.compile(f"[{APOSTROPHES.replace('`', '')}]")  # To NLTK a backtick is a quotation mark.
 _CHARACTER = re.compile(f"[{UNSPACED}]")
 
 
@@ -27,7 +28,7 @@ def _splitters() -> tuple[Any, Any]:
 def words(text: str) -> list[str]:
     """In lower case. In a script without spaces, such as Chinese, each character is a word."""
     sentences, words_of = _splitters()
-    text = _CHARACTER.sub(r" \g<0> ", straight_apostrophes(text.lower()))
+    text = _CHARACTER.sub(r" \g<0> ", _CURLY.sub("'", " ".join(text.lower().split())))
     return [word for sentence in sentences(text) for word in words_of(sentence)]
 
 

@@ -9,7 +9,8 @@ from glhg_jax.base import files
 from glhg_jax.base.errors import require
 from glhg_jax.data.candidates import Candidate
 from glhg_jax.data.dialogue import Dialogue, Turn
-from glhg_jax.data.layouts import SEEKERS, SUPPORTERS
+from glhg_jax.data.layouts import USUAL
+from glhg_jax.data.readers import SYSTEM_ROLES
 from glhg_jax.metrics.text import words
 from glhg_jax.selection.selector import MAX_CANDIDATES, Selection, Selector
 
@@ -66,11 +67,16 @@ def _dialogue(record: dict[str, Any], where: str) -> Dialogue:
         isinstance(speakers, list) and len(speakers) == len(history),
         f'{where}: "speakers" must be as long as "history"',
     )
-    turns = []
-    for index, ((place, entry), listed) in enumerate(zip(history, speakers, strict=True)):
-        speaker = str(entry.get("speaker") or entry.get("role") or listed).strip().lower()
-        later_turns = len(history) - 1 - index
-        seeker = speaker in SEEKERS if speaker in SEEKERS + SUPPORTERS else later_turns % 2 == 0
+    named = [
+        str(entry.get("speaker") or entry.get("role") or listed or "").strip().lower()
+        for (_, entry), listed in zip(history, speakers, strict=True)
+    ]
+    turns, any_known = [], any(USUAL.is_seeker(speaker) is not None for speaker in named)
+    for index, ((place, entry), speaker) in enumerate(zip(history, named, strict=True)):
+        if (seeker := USUAL.is_seeker(speaker)) is None:
+            misspelt = any_known and speaker not in ("", *SYSTEM_ROLES)
+            require(not misspelt, f"{place}: its speaker is unknown; use seeker or supporter")
+            seeker = (len(history) - index) % 2 == 1
         turns.append(Turn(files.text_field(entry, place, "text", "content"), seeker, extras=entry))
     return Dialogue(tuple(turns), files.text_field(record, where, "situation", required=False), extras=record)
 

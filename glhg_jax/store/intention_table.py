@@ -1,11 +1,13 @@
 """Intentions by utterance. A stored table holds hashes, and none of the utterances' text."""
 
 import hashlib
+import unicodedata
 from collections.abc import Mapping
 
 from glhg_jax.base import shipped
 from glhg_jax.base.errors import require
 from glhg_jax.base.files import PathLike, check_version, read_records, text_field, write_json
+from glhg_jax.base.text import straight_apostrophes
 
 Table = dict[str, str]
 
@@ -30,12 +32,15 @@ def read_table(name: PathLike) -> Table:
         check_version(header, path, _FORMAT, _VERSION)
         stored = header.get("intentions")
         require(isinstance(stored, dict), f'{path} has no "intentions"')
+        require(all(isinstance(x, str) for x in header["intentions"].values()), f"{path}: an intention is not text")
         return dict(header["intentions"])
-    table: Table = {}
+    table, plain = Table(), Table()
     for where, record in records:
         utterance, intention = text_field(record, where, "utterance"), text_field(record, where, "intention")
         table.setdefault(key(utterance), " ".join(intention.split()))
-    return table
+        # An editor may have curled the apostrophes, or decomposed the accents, of what the corpus has plain.
+        plain.setdefault(key(unicodedata.normalize("NFC", straight_apostrophes(utterance))), table[key(utterance)])
+    return plain | table
 
 
 def write_table(path: PathLike, table: Mapping[str, str], origin: str, *, private: bool = True) -> None:

@@ -39,6 +39,11 @@ PUBLISHED = {
         'hit:1,2,sad,"Rex_comma_ died,11,Why?,5|5,,one candidate|another\n',
         *('"Rex, died', "sad", ""),
     ),
+    "empathetic_saved_again.csv": (
+        "conv_id,utterance_idx,context,prompt,speaker_idx,utterance,selfeval,tags\n"
+        f"hit:1,1,sad,Rex_comma_ died,10,{QUOTED},5|5,\nhit:1,2,sad,Rex_comma_ died,11,Why?,5|5,\n",
+        *("Rex, died", "sad", ""),
+    ),
     "misc.tsv": (f"1.0 0 0 {LOW}  EOS 1.0 1 1 [Question] {WHY}\n", "", "", "question"),
 }
 

@@ -2,6 +2,9 @@
 
 import csv
 import io
+import math
+import textwrap
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,6 +14,14 @@ from glhg_jax.base.workbooks import is_workbook
 Rows = Sequence[Sequence[str]]
 # What may be entered in a column, by its place from 0.
 Choices = Mapping[int, Sequence[str]]
+_LINE_POINTS, _MOST_POINTS = 15, 409
+MOST_LINES = _MOST_POINTS // _LINE_POINTS  # Excel shows no more of a row.
+
+
+def lines_needed(text: str, width: int) -> int:
+    """About how many lines a text takes in a column, with room for a font that is wider than the one asked for."""
+    doubled = "".join("xx" if unicodedata.east_asian_width(character) in "WF" else character for character in text)
+    return sum(len(textwrap.wrap(line, math.ceil(0.9 * width))) or 1 for line in doubled.splitlines())
 
 
 def _add_drop_downs(sheet: Any, choices: Choices, header: int) -> None:
@@ -33,6 +44,8 @@ def _workbook(rows: Rows, widths: Sequence[int], header: int, choices: Choices) 
     book, buffer = openpyxl.Workbook(), io.BytesIO()
     sheet, line = book.worksheets[0], Side("thin", color="BBBBBB")
     for number, row in enumerate(rows, 1):
+        # LibreOffice may leave a row without a height one line tall.
+        sheet.row_dimensions[number].height = min(_MOST_POINTS, _LINE_POINTS * max(map(lines_needed, row, widths)) + 4)
         for column, (text, width) in enumerate(zip(row, widths, strict=True)):
             cell = sheet.cell(number, column + 1)
             if text:  # It stays text even if it starts with "=", and after editing too. XML has no U+FFFE or U+FFFF.

@@ -89,7 +89,7 @@ class Comparison:
         sentences = ["is " + ", and ".join(clear)] if clear else [f"is not shown to be better or worse than {first}"]
         sentences += clauses(unclear="There is no clear difference")
         if untested := clauses(ahead="ahead", behind="behind", level="level"):
-            sentences.append("With no interval to judge by, it is " + ", and ".join(untested))
+            sentences.append("With no interval to judge by, it is " + "; ".join(untested))
         return Finding(index, ". ".join(sentences) + ".")
 
     def findings(self) -> list[Finding]:

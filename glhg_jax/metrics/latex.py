@@ -75,7 +75,7 @@ def tables(caption: str, lines: Sequence[Line], *, differences: bool = False) ->
         for line in lines
     )
     count = math.ceil(len(names) / (_MOST_DIFFERENCES if differences else _MOST_SCORES))
-    text = []
+    text: list[str] = []
     for index in range(count):
         part = names[math.ceil(index * len(names) / count) : math.ceil((index + 1) * len(names) / count)]
         found = [line.estimates[name] for line in lines for name in part if name in line.estimates]

@@ -4,6 +4,7 @@ import csv
 import io
 import logging
 import re
+import unicodedata
 import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
@@ -63,19 +64,19 @@ def _delimited(path: PathLike, columns: Columns) -> list[Table]:
 
 
 def _rows(table: Table, columns: Columns) -> Iterator[Row]:
-    """Each row is read by the last header above it. Cells beyond the header are comments."""
-    names: list[str] = []
+    """Each row is read by the last header above it, or by the first: a sort can move the header down among the rows."""
+    _, names = table.header(columns) or (0, [])
     for number, cells in table.cells.items():
         if header := match_header(cells, columns):
             names, twice = header, [name for name in columns if header.count(name) > 1]
             require(not twice, f"{table.name} has more than one column named {', '.join(twice)}")
-        elif names:
+        else:
             yield table.row(number, names)
 
 
 def _rating(cell: str) -> str | None:
     """One of "a", "b" and "tie", or None. A remark may follow in brackets."""
-    match = _RATING.fullmatch(_REMARK.sub("", cell.lower()))
+    match = _RATING.fullmatch(_REMARK.sub("", unicodedata.normalize("NFKC", cell).lower().rstrip(".")))
     return (match["side"] or "tie") if match else None
 
 

@@ -5,14 +5,13 @@ import logging
 import random
 import re
 import secrets
-import textwrap
 from collections.abc import Sequence
 from typing import Any
 
 from glhg_jax.base.errors import require
 from glhg_jax.base.files import PathLike, locate, read_versioned, write_json
 from glhg_jax.base.tables import SHEET_SUFFIXES
-from glhg_jax.base.tables_writer import write_sheet
+from glhg_jax.base.tables_writer import MOST_LINES, lines_needed, write_sheet
 from glhg_jax.metrics.cases import CUT_MARK, Case, cases_of, shown_in_report
 from glhg_jax.metrics.systems import System
 
@@ -33,10 +32,9 @@ CRITERIA = {
 ITEM_NAME = re.compile(r"i\d+x[0-9a-f]{4}")
 _FORMAT, _VERSION = "glhg rating key", 1
 _CONVERSATION_WIDTH = 56
-_MOST_LINES = 24  # Excel shows no more of a row than about 27, and would hide the newest turn.
 # Each column's width, and what raters read above it.
 _COLUMNS = {
-    "item": (10, "Do not change."),
+    "item": (11, "Do not change."),
     "situation": (24, "What the person came to talk about."),
     "conversation": (
         _CONVERSATION_WIDTH,
@@ -57,8 +55,8 @@ def check_new(sheet: PathLike, key: PathLike) -> None:
 def _conversation(case: Case) -> str:
     """The newest turns that a row can show, under a mark if there were more."""
     turns = case.history.splitlines()
-    heights = [len(textwrap.wrap(turn, _CONVERSATION_WIDTH)) or 1 for turn in turns]
-    start = next((start for start in range(len(turns)) if sum(heights[start:]) <= _MOST_LINES), len(turns) - 1)
+    heights = [lines_needed(turn, _CONVERSATION_WIDTH) or 1 for turn in turns]
+    start = next((start for start in range(len(turns)) if sum(heights[start:]) < MOST_LINES), len(turns) - 1)
     return "\n".join([CUT_MARK] * (case.history_cut or start > 0) + turns[start:])
 
 
@@ -102,7 +100,7 @@ def export_sheet(
 
 def _write(sheet: PathLike, rows: Sequence[dict[str, str]], questions: dict[str, str]) -> None:
     columns = {name: column for name, column in _COLUMNS.items() if name != "situation" or any(r[name] for r in rows)}
-    columns |= {name: (max(13, len(name) + 1), question) for name, question in questions.items()}
+    columns |= {name: (max(13, len(name) + 3), question) for name, question in questions.items()}
     columns["comments"] = (20, "Anything you wish to add.")
     widths, instructions = zip(*columns.values(), strict=True)
     table = [instructions, list(columns), *([row.get(name, "") for name in columns] for row in rows)]

@@ -75,6 +75,7 @@ def check_layout(tab):
     assert {row[2].data_type for row in rows} == {"s"}
     for row in rows:
         assert row[2].value.startswith(MARKUP if row[2].value.endswith("-2.") else f"{CUT_MARK}\n{MARKUP}")
+    assert tab.row_dimensions[3].height > 40
     rules = tab.data_validations.dataValidation
     assert all(any(cell in rule.sqref and rule.formula1 == '"A,B,tie"' for rule in rules) for cell in ("F3", "J12"))
 
@@ -119,7 +120,7 @@ def test_a_csv_there_and_back(outputs, tmp_path, capsys):
     sheet = tmp_path / "short.csv"
     key, _ = export(outputs, sheet)
     rows = sorted([*row[:FLUENCY], *ratings(row[3]), "beside the table"] for row in csv_rows(sheet)[2:])
-    save_csv(sheet, [["Ratings"], header, *rows, [""] * 9, ["Done"]], ";")  # As a German Excel saves it.
+    save_csv(sheet, [["Ratings"], *rows[:4], header, *rows[4:], [""] * 9, ["Done"]], ";")  # A German Excel's, sorted.
     check_ratings(capsys, sheet, key)
 
 
@@ -156,7 +157,7 @@ def test_a_long_conversation_keeps_its_newest_turns(tmp_path):
     for name in "ab":
         (tmp_path / name).write_text(json.dumps(record))
     export([str(tmp_path / name) for name in "ab"], tmp_path / "sheet.csv")
-    assert csv_rows(tmp_path / "sheet.csv")[2][1].splitlines() == [CUT_MARK, *record["history"][-6:]]
+    assert csv_rows(tmp_path / "sheet.csv")[2][1].splitlines() == [CUT_MARK, *record["history"][-5:]]
 
 
 def test_a_key_and_a_sheet_of_the_first_release_still_open(tmp_path, capsys):

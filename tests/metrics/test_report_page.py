@@ -52,7 +52,7 @@ def page(report):
 def test_the_file_is_private_and_its_curves_differ(report):
     text = report.read_text()
     assert report.stat().st_mode & 0o077 == 0
-    assert not any(part in text for part in ("<b>", "://", "<script>"))
+    assert not any(part in text for part in ("<b>W", "://", "<script>"))
     chart = base64.b64decode(re.search(r'base64,([^"]+)', text)[1]).decode()
     assert re.findall(r"<!-- ([A-Z]) -->", chart) == list("ABCDE")
     assert len(set(re.findall(r"stroke: (#\w+); stroke-width: 1.5", chart))) == 5

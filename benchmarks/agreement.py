@@ -15,7 +15,7 @@ from harness import STEP_SETTINGS
 from glhg_jax import Supporter
 from glhg_jax.base.files import locate
 from glhg_jax.causality.events import Event
-from glhg_jax.causality.matching import EmbeddingMatcher, Events, KernelMatcher
+from glhg_jax.causality.matching import EmbeddingMatcher, Events, KernelMatcher, Matcher
 from glhg_jax.causality.table import CausalTable
 from glhg_jax.config import Config
 from glhg_jax.data.corpus import load_corpus
@@ -32,7 +32,7 @@ def training(model: str, source: str) -> Numbers:
     """The last two steps are taken twice, the second time from a checkpoint."""
     settings = {"data.source": source, "train.init_from": model, "train.steps": 4, "train.warmup_steps": 1}
     settings |= {"train.batch_size": 8, "train.checkpoint_every": 2, "train.log_every": 1, "train.eval_examples": 4}
-    config, found = Config().updated(settings | STEP_SETTINGS | _EXACT | {"train.test": False}), {}
+    config, found = Config().updated(settings | STEP_SETTINGS | _EXACT | {"train.test": False}), Numbers()
     with tempfile.TemporaryDirectory() as workdir:
         for name in ("", "resumed_"):
             run_experiment(config, workdir)
@@ -69,7 +69,10 @@ def _causal_lifts() -> Numbers:
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     cause, effect = random.integers(len(events), size=(2, 20_000), dtype=np.int32)
     table, sides = CausalTable(events, cause, effect, np.ones(len(cause), np.float32)), (slice(8), slice(8, 48))
-    matchers = {"kernel": KernelMatcher(table, vectors, 0.1, 0.1), "embedding": EmbeddingMatcher(table, vectors, 0.8)}
+    matchers: dict[str, Matcher] = {
+        "kernel": KernelMatcher(table, vectors, 0.1, 0.1),
+        "embedding": EmbeddingMatcher(table, vectors, 0.8),
+    }
     history, replies = (Events(events[side], vectors[side]) for side in sides)
     return {f"{name}_lift": match(history, replies).lift.ravel().tolist() for name, match in matchers.items()}
 

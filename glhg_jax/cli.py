@@ -1,6 +1,7 @@
 """What every command shares: results on stdout, logs on stderr, and one line for a user's mistake."""
 
 import argparse
+import gc
 import io
 import logging
 import os
@@ -14,6 +15,8 @@ from tqdm import tqdm
 from glhg_jax.base.errors import UserError
 
 _INTERRUPTED = 130
+# Importing and tracing make millions of objects, which Python's default of 700 would search again and again.
+_OBJECTS_PER_COLLECTION = 100_000
 
 
 class Parser(argparse.ArgumentParser):
@@ -39,6 +42,7 @@ def _fail(status: int) -> NoReturn:
 
 
 def run(main: Callable[[Sequence[str]], None]) -> None:
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # For a terminal that cannot show every character.
     log = logging.getLogger("glhg_jax")

@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 from importlib.metadata import version
@@ -6,6 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+gc.set_threshold(100_000)  # As the commands do.
 # Set before JAX is imported. Workers and subprocesses inherit the folder, and so share compiled programs.
 os.environ["JAX_PLATFORMS"] = "cpu"
 # Tiny models spend their time compiling. XLA aborts on a flag that it does not know, hence the version.

@@ -59,11 +59,6 @@ def _score(params: Params, batch: Batch, *, model: Generator, capacity: Capacity
     return model.apply({"params": params}, batch, capacity)
 
 
-def _for_decoding(model: Generator, params: Params) -> Any:
-    with exact_products(model.dtype):
-        return model.for_decoding(params)
-
-
 @cache
 def _compiled(function: Callable[..., Any], mesh: Mesh, **static: Any) -> Callable[..., Any]:
     """Results are replicated, so that every host can read them."""
@@ -156,7 +151,9 @@ class Predictor:
 
     def _for_decoding(self) -> Any:
         if not self._prepared:
-            self._prepared[:] = [jax.jit(_for_decoding, static_argnums=0)(self.manifest.model(), self.params)]
+            model = self.manifest.model()
+            with exact_products(model.dtype):
+                self._prepared[:] = [model.for_decoding(self.params)]
         return self._prepared[0]
 
     def _candidate(self, tokens: np.ndarray, log_prob: float, strategy: int) -> Candidate:

@@ -121,6 +121,14 @@ def _interval(draws: np.ndarray) -> Interval:
     return float(low), float(high)
 
 
+def ratio_estimate(amounts: np.ndarray, sizes: np.ndarray, dialogues: np.ndarray) -> Estimate:
+    """The total of the examples' `amounts` over that of their `sizes`."""
+    totals = _dialogue_totals(np.stack([amounts, sizes], 1), dialogues)
+    drawn = totals[np.random.default_rng(0).integers(len(totals), size=(RESAMPLES, len(totals)))].sum(1)
+    interval = _interval(drawn[:, 0] / drawn[:, 1]) if len(totals) >= FEWEST_DIALOGUES else None
+    return Estimate(float(amounts.sum() / sizes.sum()), interval)
+
+
 def paired(results: Sequence[Draws], systems: Sequence[System], base: int = 0) -> list[dict[str, Estimate]]:
     """Each system's scores, with their differences from those of the system at `base`."""
     token_counts = [[generation.tokens for generation in system.generations] for system in systems]

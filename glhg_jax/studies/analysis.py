@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +12,7 @@ from glhg_jax.data.batch import PAD
 from glhg_jax.data.dialogue import Context, contexts
 from glhg_jax.inference.likelihood import reply_nll
 from glhg_jax.inference.predictor import Predictor
-from glhg_jax.metrics.intervals import Estimate
+from glhg_jax.metrics.intervals import Estimate, ratio_estimate
 from glhg_jax.supporter import Supporter
 
 _NEWEST_TURNS = 2
@@ -59,20 +60,12 @@ def _cases(predictor: Predictor, points: Sequence[Context], intentions: Sequence
     yield "no_older_history", predictor, list(map(_newest_only, points)), intentions
 
 
-def ratio_estimate(nll: np.ndarray, tokens: np.ndarray, dialogues: np.ndarray) -> Estimate:
-    totals, sizes = np.bincount(dialogues, nll), np.bincount(dialogues, tokens)
-    drawn = np.random.default_rng(0).integers(len(totals), size=(2000, len(totals)))
-    low, high = np.percentile(totals[drawn].sum(1) / sizes[drawn].sum(1), [2.5, 97.5])
-    return Estimate(float(totals.sum() / sizes.sum()), (float(low), float(high)))
-
-
 def analyse(supporter: Supporter, points: Sequence[Context]) -> dict[str, Estimate]:
     """The `loss` in nats per token, and its change in each case that applies to the model."""
     predictor, manifest = supporter.predictor, supporter.predictor.manifest
     intentions, batch = supporter.inputs(points)
     tokens = (batch.target[:, bool(manifest.strategies) :] != PAD).sum(1)
-    dialogues = np.unique([id(point.dialogue) for point in points], return_index=True, return_inverse=True)
-    numbers = np.argsort(np.argsort(dialogues[1]))[dialogues[2]]  # In order of appearance, so that draws repeat.
+    numbers = np.cumsum([point.dialogue is not before.dialogue for before, point in pairwise([points[0], *points])])
     whole = reply_nll(manifest, predictor.score(batch))
     found = {"loss": ratio_estimate(whole, tokens, numbers)}
     for name, scorer, changed, given in _cases(predictor, points, intentions):

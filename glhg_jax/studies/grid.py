@@ -8,7 +8,7 @@ from typing import Any
 from etils import epath
 
 from glhg_jax.base.errors import require
-from glhg_jax.base.files import read_records, write_bytes, write_json
+from glhg_jax.base.files import read_records
 from glhg_jax.config import Config
 from glhg_jax.data.corpus import corpus_digest
 from glhg_jax.devices.processes import on_leader
@@ -17,7 +17,7 @@ from glhg_jax.store.run_files import TEST_REPLIES, read_rows
 from glhg_jax.studies.evaluation import Examples
 from glhg_jax.studies.experiment import run_experiment
 from glhg_jax.studies.results import Result, origin_of
-from glhg_jax.studies.tables import Rows, difference_table, score_table
+from glhg_jax.studies.tables import Rows, Tables
 from glhg_jax.studies.variants import ABLATIONS, BASELINES, ESCONV_DIGEST, VARIANTS, variant_named
 
 log = logging.getLogger(__name__)
@@ -94,7 +94,7 @@ class Grid:
             on_leader(publish)
 
     def write_tables(self) -> str:
-        """Writes tables.md and tables.json beside the results, and returns the first."""
+        """Writes them beside the results, and returns them as Markdown."""
         if not (finished := self._finished()):
             return "No run has been scored yet.\n"
         groups = [
@@ -106,12 +106,11 @@ class Grid:
             name: {"seeds": finished[name]} | {score: estimate._asdict() for score, estimate in found.items()}
             for name, found in estimates.items()
         }
-        text = self._page(finished, estimates)
-        write_json(self.results / "tables.json", record)
-        write_bytes(self.results / "tables.md", text.encode())
-        return text
+        tables = self._tables(finished, estimates)
+        tables.write(self.results, record)
+        return tables.markdown()
 
-    def _page(self, seeds: dict[str, list[int]], estimates: dict[str, dict[str, Estimate]]) -> str:
+    def _tables(self, seeds: dict[str, list[int]], estimates: dict[str, dict[str, Estimate]]) -> Tables:
         on_esconv = corpus_digest(self.examples.corpus) == ESCONV_DIGEST
 
         def rows(names: Sequence[str]) -> Rows:
@@ -124,18 +123,15 @@ class Grid:
                     found.append((f"*{variant.title}, in the paper*", printed))
             return found
 
-        first, *others = estimates
-        tables = {"Baselines": score_table(rows(["glhg", *BASELINES]))} if {"glhg", *BASELINES} & set(seeds) else {}
-        if set(ABLATIONS) & set(seeds):
-            tables["Ablations"] = score_table(rows(["glhg", *ABLATIONS]))
-        if VARIANTS.added.keys() & seeds:
-            tables["Your variants"] = score_table(rows(["glhg", *VARIANTS.added]))
-        if others:
-            differences = difference_table([(variant_named(name).title, estimates[name]) for name in others])
-            tables[f"Paired differences from {variant_named(first).title}"] = differences
-        caption = (
-            f"Means over seeds, on {len(self.examples.points):,} test examples. Brackets are 95% bootstrap intervals"
-            " over dialogues and seeds. With one seed they leave out the variance between training runs, and with few"
-            " they understate it. Perplexities of different vocabularies do not compare.\n"
+        (first, *others), groups = estimates, {"Ablations": ABLATIONS, "Your variants": tuple(VARIANTS.added)}
+        scores = {"Baselines": rows(["glhg", *BASELINES])} if {"glhg", *BASELINES} & set(seeds) else {}
+        scores |= {title: rows(["glhg", *names]) for title, names in groups.items() if set(names) & set(seeds)}
+        paired = [(variant_named(name).title, estimates[name]) for name in others]
+        return Tables(
+            scores,
+            {f"Paired differences from {variant_named(first).title}": paired} if others else {},
+            "Perplexities of different vocabularies do not compare."
+            f" Scores are means over seeds, on {len(self.examples.points):,} test examples.",
+            "Brackets are 95% bootstrap intervals over dialogues and seeds. With one seed they leave out the variance"
+            " between training runs, and with few they understate it.",
         )
-        return "\n\n".join([*(f"## {title}\n\n{table}" for title, table in tables.items()), caption])

@@ -21,7 +21,7 @@ from glhg_jax.metrics.systems import System
 from glhg_jax.store.checkpoints import checksum
 from glhg_jax.studies.evaluation import Examples, Row
 from glhg_jax.studies.results import Result, origin_of
-from glhg_jax.studies.tables import difference_table, score_table
+from glhg_jax.studies.tables import Tables
 from glhg_jax.supporter import Supporter
 
 log = logging.getLogger(__name__)
@@ -88,7 +88,7 @@ class Sweep:
             write_json(path, mark)
 
     def run(self, settings: Mapping[str, Mapping[str, str]]) -> str:
-        """Writes tables.md and tables.json beside the results, and returns the first."""
+        """Writes the tables beside the results, and returns them as Markdown."""
         supporters = {name: self.supporter.with_settings(changes) for name, changes in settings.items()}
         weights = int(checksum(self.supporter.predictor.params))
         on_leader(lambda: self._claim_folders(weights))
@@ -98,15 +98,15 @@ class Sweep:
             (name, _joined(plain, found))
             for name, plain, found in zip(settings, metrics, compare(systems), strict=True)
         ]
-        parts = ["## Scores", score_table(rows)]
-        if len(rows) > 1:
-            parts += [f"## Paired differences from {rows[0][0]}", difference_table(rows[1:])]
-        scored = f"{len(self.examples.points):,} {self.examples.split} examples"
-        text = "\n\n".join([*parts, f"On {scored}. Brackets are 95% bootstrap intervals over dialogues.\n"])
+        tables = Tables(
+            {"Scores": rows},
+            {f"Paired differences from {rows[0][0]}": rows[1:]} if rows[1:] else {},
+            f"On {len(self.examples.points):,} {self.examples.split} examples.",
+            "Brackets are 95% bootstrap intervals over dialogues.",
+        )
         record = {name: {score: estimate._asdict() for score, estimate in found.items()} for name, found in rows}
-        on_leader(lambda: write_json(self.results / "tables.json", record))
-        on_leader(lambda: write_bytes(self.results / "tables.md", text.encode()))
-        return text
+        on_leader(lambda: tables.write(self.results, record))
+        return tables.markdown()
 
 
 def _joined(metrics: Row, estimates: dict[str, Estimate]) -> dict[str, Estimate]:

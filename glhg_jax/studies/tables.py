@@ -1,7 +1,11 @@
 """Scores as Markdown and LaTeX tables."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
+from etils import epath
+
+from glhg_jax.base.files import write_bytes, write_json
 from glhg_jax.metrics import latex
 from glhg_jax.metrics.intervals import Estimate
 from glhg_jax.metrics.measures import MEASURES, present
@@ -35,9 +39,24 @@ def _lines(rows: Rows) -> list[latex.Line]:
     ]
 
 
-def latex_tables(scores: Mapping[str, Rows], differences: Mapping[str, Rows]) -> str:
-    """The text of tables.tex, from the rows of each `score_table` and `difference_table` by their captions."""
-    return latex.document(
-        [latex.tables(caption, _lines(rows)) for caption, rows in scores.items()]
-        + [latex.tables(caption, _lines(rows), differences=True) for caption, rows in differences.items()]
-    )
+class Tables(NamedTuple):
+    """The rows of each table by its title, and what to say under them."""
+
+    scores: Mapping[str, Rows]
+    differences: Mapping[str, Rows]
+    caption: str
+    on_intervals: str
+
+    def markdown(self) -> str:
+        parts = [f"## {title}\n\n{score_table(rows)}" for title, rows in self.scores.items()]
+        parts += [f"## {title}\n\n{difference_table(rows)}" for title, rows in self.differences.items()]
+        estimates = (e for rows in self.scores.values() for _, found in rows for e in found.values())
+        note = self.on_intervals if any(e.interval for e in estimates) else "They are too few for intervals."
+        return "\n\n".join([*parts, f"{self.caption} {note}\n"])
+
+    def write(self, folder: epath.Path, record: Mapping[str, object]) -> None:
+        tables = [latex.tables(title, _lines(rows)) for title, rows in self.scores.items()]
+        tables += [latex.tables(title, _lines(rows), differences=True) for title, rows in self.differences.items()]
+        write_json(folder / "tables.json", record)
+        write_bytes(folder / "tables.md", self.markdown().encode())
+        write_bytes(folder / "tables.tex", latex.document(tables).encode())

@@ -15,7 +15,7 @@ from glhg_jax.metrics.generations import all_metrics
 from glhg_jax.metrics.intervals import Estimate, compare_groups
 from glhg_jax.metrics.systems import read_systems
 from glhg_jax.metrics.text import rouge_l
-from glhg_jax.studies.tables import latex_tables
+from glhg_jax.studies.tables import Tables
 from tests.metrics.outputs import good_and_poor, printed, printed_json, write_outputs
 
 
@@ -125,7 +125,8 @@ def test_a_flag_that_cannot_apply_is_refused(flags, message):
 def test_names_stay_text_in_latex(tmp_path):
     found = {"ppl": Estimate(20, (19, 21), -1, (-2, -0.5)), "problem_accuracy": Estimate(50)}
     rows = [(r"[1] \input{x} 5% a_b & $c^2 #~" + "n" * 40, found), ("*In the paper*", {"ppl": Estimate(15.67)})]
-    text = latex_tables({"Scores & more": rows}, {"Differences": rows[:1]})
+    Tables({"Scores & more": rows}, {"Differences": rows[:1]}, "", "").write(tmp_path, {})
+    text = (tmp_path / "tables.tex").read_text()
     assert r"{}[1] \textbackslash{}input\{x\} 5\% a\_\allowbreak{}b \& \$c\textasciicircum{}2 \#" in text
     assert all(part in text for part in (r"\itshape{}In the paper", r"PPL$\downarrow$", r"$-1.00$\rlap{$^{*}$}"))
     if shutil.which("pdflatex"):

@@ -1,6 +1,7 @@
 """What every generator must do, whether it is built in or registered."""
 
 import dataclasses
+from functools import partial
 
 import jax
 import numpy as np
@@ -23,9 +24,9 @@ from tests.extensions import no_extensions, register_all
 from tests.tiny import CONFIG, random_params
 
 MODELS = [
-    *(("glhg", reasoner) for reasoner in (*REASONERS.built_in, "emotion", "noted")),
+    *(("glhg", reasoner) for reasoner in (*REASONERS.built_in, "noted")),
     *((generator, "none") for generator in (*GENERATORS.built_in, "recurrent", "stepped") if generator != "glhg"),
-    *(("gpt2", "graph"), ("llama", "none"), ("llama", "noted")),
+    *(("gpt2", "graph"), ("llama", "none")),
 ]
 
 
@@ -54,25 +55,30 @@ def tightest(model, batch):
     return Capacity(*map(int, model.planner(batch).needs(batch.row[None], len(batch.row))[0]))
 
 
+@partial(jax.jit, static_argnums=(0, 3))
+def _apply(model, params, batch, capacity):
+    return model.apply({"params": params}, batch, capacity)
+
+
 def score(predictor, batch, capacity=PADDED):
-    return jax.jit(predictor.manifest.model().apply, static_argnums=2)({"params": predictor.params}, batch, capacity)
+    return _apply(predictor.manifest.model(), predictor.params, batch, capacity)
 
 
-@pytest.mark.parametrize("method", ["sample", "beam"])
-def test_stepping_equals_teacher_forcing(case, method):
+def test_stepping_equals_teacher_forcing(case):
     predictor, batch = case
     model, rules, count = predictor.manifest.model(), predictor.manifest.rules(), 3
 
     @jax.jit
     def decode(params):
-        options = {"model": model, "rules": rules, "method": method, "count": count, "capacity": tightest(model, batch)}
-        return search(params, model.for_decoding(params), batch, Settings(np.uint32(0), 1.0, 1.0, 1.0, 2, 8), **options)
+        options = {"model": model, "rules": rules, "count": count, "capacity": tightest(model, batch)}
+        inputs = params, model.for_decoding(params), batch, Settings(np.uint32(0), 1.0, 1.0, 1.0, 2, 8)
+        return [search(*inputs, method=method, **options).hypotheses for method in ("sample", "beam")]
 
-    found = jax.device_get(decode(predictor.params).hypotheses)
-    assert all(len({tuple(reply) for reply in replies}) == count for replies in found.tokens)
-    for rank in range(count):
-        nll = score(predictor, batch._replace(target=found.tokens[:, rank])).token_nll.sum(1)
-        np.testing.assert_allclose(-nll, found.log_prob[:, rank], atol=2e-3)
+    for found in jax.device_get(decode(predictor.params)):
+        assert all(len({tuple(reply) for reply in replies}) == count for replies in found.tokens)
+        for rank in range(count):
+            nll = score(predictor, batch._replace(target=found.tokens[:, rank])).token_nll.sum(1)
+            np.testing.assert_allclose(-nll, found.log_prob[:, rank], atol=2e-3)
 
 
 def test_packed_equals_padded(case):

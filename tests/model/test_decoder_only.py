@@ -37,9 +37,11 @@ def batch_of(predictor, dialogue, intention="to be heard"):
     return predictor.manifest.encoder()(points, [intention] * len(points))
 
 
+_apply = jax.jit(lambda model, *inputs: model.apply(*inputs), static_argnums=(0, 3))
+
+
 def nll(predictor, batch, capacity=Capacity(800, 120)):  # noqa: B008
-    apply = jax.jit(predictor.manifest.model().apply, static_argnums=2)
-    return np.asarray(apply({"params": predictor.params}, batch, capacity).token_nll)
+    return np.asarray(_apply(predictor.manifest.model(), {"params": predictor.params}, batch, capacity).token_nll)
 
 
 def test_a_dialogue_takes_one_pass(untrained):

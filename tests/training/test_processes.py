@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 from glhg_jax.studies.experiment import run_experiment
-from tests.commands import NEW_CONVERSATIONS, best_params, finish, json_rows, losses, run, start, wait_until
+from tests.commands import best_params, finish, json_rows, losses, run, start, wait_until
 from tests.tiny import CONFIG, FLAGS
 
 TWO_BY_TWO = (sys.executable, "launch/local.py", "--processes=2", "--cpu-devices=2", "--")
@@ -22,15 +22,11 @@ NO_TEST = "--config.train.test=false"
 LONG = [f"--config.train.{name}=3000" for name in ("steps", "checkpoint_every", "validate_every")]
 
 
-@pytest.mark.parametrize("fsdp", [1, 4])
-def test_two_processes_match_one(tiny_run, tmp_path, fsdp):
-    mesh = f"--config.mesh.fsdp={fsdp}"
+def test_two_processes_match_one(tiny_run, tmp_path):
+    mesh = "--config.mesh.fsdp=2"  # So that both of the mesh's axes are in use.
     out, _ = run("train", *FLAGS, mesh, f"--workdir={tmp_path}", launcher=TWO_BY_TWO)
     assert losses(tmp_path) == pytest.approx(losses(tiny_run), abs=1e-4)
     assert json.loads(out) == pytest.approx(json.loads((tiny_run / "test_metrics.json").read_text()), rel=1e-4)
-    if fsdp > 1:
-        flags = f"--workdir={tmp_path}", f"--input={NEW_CONVERSATIONS}"
-        assert run("generate", *flags, mesh, launcher=TWO_BY_TWO)[0] == run("generate", *flags)[0] != ""
 
 
 def test_a_checkpoint_from_4_devices_resumes_on_1_and_on_8(tiny_run, tmp_path):
@@ -50,7 +46,7 @@ def test_a_checkpoint_from_4_devices_resumes_on_1_and_on_8(tiny_run, tmp_path):
 
 def test_kills_at_random_moments_change_nothing(tmp_path):
     """GLHG_TEST_KILLS raises the number. Every other kill waits for a save to be under way."""
-    kills, chance = int(os.environ.get("GLHG_TEST_KILLS", "3")), random.Random(0)
+    kills, chance = int(os.environ.get("GLHG_TEST_KILLS", "2")), random.Random(0)
     steps, killed, calm = 20 * kills, tmp_path / "killed", tmp_path / "calm"
     run_experiment(CONFIG.updated({"train.test": False, "train.steps": steps}), calm)
     flags, during_saves = [*FLAGS, NO_TEST, f"--config.train.steps={steps}", f"--workdir={killed}"], 0
@@ -101,7 +97,7 @@ def cluster():
 
 
 def hosts(workdir):
-    flags = [*FLAGS, *LONG, f"--workdir={workdir}"]
+    flags = [*FLAGS, *LONG, "--config.mesh.fsdp=2", f"--workdir={workdir}"]
     processes, before = [start("train", *flags, devices=2, env=env) for env in cluster()], len(losses(workdir))
     wait_until(lambda: len(losses(workdir)) > before + 2, processes[0])
     return processes

@@ -165,7 +165,8 @@ class Linear(nn.Module):
 
     @nn.compact
     def __call__(self, x: Float[Array, "... inputs"]) -> Float[Array, "... features"]:
-        if not isinstance(kernel := self.get_variable("params", "kernel"), Quantised):
+        kernel: Any = self.get_variable("params", "kernel")
+        if not isinstance(kernel, Quantised):
             kernel = self.param("kernel", self.kernel_init, (x.shape[-1], self.features))
         y = product(x, kernel, self.dtype)
         if self.use_bias:

@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Int
 
@@ -33,10 +32,10 @@ class Recall(NamedTuple):
 def blank(shape: Architecture, slots: int, dtype: DTypeLike) -> Recall:
     heads, layers = (1, shape.cached_heads), range(shape.decoder_layers)
     keys, values = (
-        np.zeros((*heads, shape.head_width, slots), dtype),
-        np.zeros((*heads, slots, shape.head_width), dtype),
+        jnp.zeros((*heads, shape.head_width, slots), dtype),
+        jnp.zeros((*heads, slots, shape.head_width), dtype),
     )
-    done = Pass(np.zeros((1, slots, shape.width), np.float32), [keys for _ in layers], [values for _ in layers])
+    done = Pass(jnp.zeros((1, slots, shape.width), jnp.float32), [keys for _ in layers], [values for _ in layers])
     return Recall(jnp.full((1, slots), PAD, jnp.int32), done)
 
 

@@ -60,19 +60,28 @@ def _merged(module: Params, shape: Architecture) -> Params:
     }
 
 
+def _laid_out(kernel: Array, dtype: DTypeLike, int8: bool) -> Array | Quantised:
+    return Quantised.of(kernel) if int8 else for_few_rows(kernel.astype(dtype))
+
+
+@partial(jax.jit, static_argnums=(2, 3, 4))
+def _layer_weights(layers: Params, index: int, shape: Architecture, dtype: DTypeLike, int8: bool) -> Params:
+    modules = {name: _merged(jax.tree.map(itemgetter(index), module), shape) for name, module in layers.items()}
+    return _kernels(lambda kernel: _laid_out(kernel, dtype, int8), modules)
+
+
+@partial(jax.jit, static_argnums=(1, 2))
+def _vocabulary(output: Array, dtype: DTypeLike, int8: bool) -> Array | Quantised:
+    return _laid_out(output.T, dtype, int8)
+
+
 def decoder_weights(params: Params, shape: Architecture, dtype: DTypeLike, int8: bool) -> DecoderWeights:
-    """A transformer's parameters in the type and layout that a step reads fastest."""
-
-    def laid_out(kernel: Array) -> Array | Quantised:
-        return Quantised.of(kernel) if int8 else for_few_rows(kernel.astype(dtype))
-
-    def layer(index: int) -> Params:
-        modules = jax.tree.map(itemgetter(index), params["decoder"]["layers"])
-        return _kernels(laid_out, {name: _merged(module, shape) for name, module in modules.items()})
-
-    output = _output_embedding(params)
-    vocabulary = None if output.dtype == dtype == jnp.float32 and not int8 else laid_out(output.T)
-    return DecoderWeights([layer(index) for index in range(shape.decoder_layers)], vocabulary)
+    """In the type and layout that a step reads fastest. They are made a layer at a time, to save memory."""
+    layers, output = params["decoder"]["layers"], _output_embedding(params)
+    return DecoderWeights(
+        [_layer_weights(layers, index, shape, dtype, int8) for index in range(shape.decoder_layers)],
+        None if output.dtype == dtype == jnp.float32 and not int8 else _vocabulary(output, dtype, int8),
+    )
 
 
 def apply_layer(backbone: Transformer, weights: Params, *args: Any, method: str | None = None) -> Any:

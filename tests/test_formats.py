@@ -7,8 +7,8 @@ import pytest
 
 from glhg_jax import Supporter, UserError, evaluate
 from glhg_jax.base.files import locate
-from glhg_jax.config import SelectionConfig
-from glhg_jax.data.corpus import load_corpus
+from glhg_jax.config import DataConfig, SelectionConfig
+from glhg_jax.data.corpus import corpus_for
 from glhg_jax.metrics.generations import generation_metrics
 from glhg_jax.selection.phrases import read_stock
 from glhg_jax.store.manifest import Manifest
@@ -61,7 +61,9 @@ def test_stored_stock_phrases_open():
 
 def test_a_stored_result_is_recognised_and_scores_as_it_did():
     result, config = Result(locate(STORED / "result_v1")), Manifest.read(STORED / "run_v1").config
-    examples = Examples.of(load_corpus(str(CORPUS)), "test", 0, config.data.stand_in_words)
+    examples = Examples.of(
+        corpus_for(DataConfig(str(CORPUS)), result.origin()["corpus"]), "test", 0, config.data.stand_in_words
+    )
     result.refuse_if_different(origin_of(config, examples))
     expected = json.loads((STORED / "run_v1" / "test_metrics.json").read_text())
     found = generation_metrics(result.system(examples).generations)

@@ -12,7 +12,7 @@ from etils import epath
 from glhg_jax.base.errors import require
 from glhg_jax.base.files import json_lines, read_records, read_versioned, write_bytes, write_json
 from glhg_jax.base.hub import is_hub_name
-from glhg_jax.config import PATH_SETTINGS, Config
+from glhg_jax.config import CAUSAL_MODES, PATH_SETTINGS, Config
 from glhg_jax.data.corpus import corpus_digest, extras_digest
 from glhg_jax.metrics.generations import parse_generation
 from glhg_jax.metrics.intervals import dialogue_scores
@@ -24,6 +24,7 @@ from glhg_jax.studies.evaluation import Examples, Row
 _DIALOGUES = "dialogues.jsonl"
 _PUBLIC_FIELDS = ("sample_id", "turn", "reply", "problem_type", "strategy", "predicted_strategy", "loss", "token_num")
 _CONTENT = "the content of "
+_OF_CAUSAL_MODES = ("select.min_lift", "select.max_override")
 # Settings that change no result, or that the corpus's digest stands for.
 _UNRECORDED = ("mesh.", "data.source", "train.log_every", "train.checkpoint_every", "train.test", "train.profile_step")
 
@@ -76,10 +77,11 @@ class Result:
         stored = Config().flat() | unknown | self.origin()
         if (stored["intentions.missing"], origin.get("intentions.missing")) == ("error", "infer"):
             stored["intentions.missing"] = "infer"  # No intention was missing, or there would be no result.
+        unused = () if set(stored["select.method"].split("+")) & set(CAUSAL_MODES) else _OF_CAUSAL_MODES
         differences = [
             f"{key} was {stored.get(key)!r} and is now {value!r}"
             for key, value in origin.items()
-            if value != stored.get(key)
+            if value != stored.get(key) and key not in unused
         ]
         require(not differences, f"{self.path} holds another result: {'; '.join(differences)}. Choose another folder")
 

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Float, Int
 
+from glhg_jax.data.batch import PAD
 from glhg_jax.decoding.loop import narrowing_loop
 from glhg_jax.decoding.rules import Hypotheses, LogProbs, Rules, Settings, in_blocks
 from glhg_jax.model.ops.packing import Packing
@@ -26,6 +27,7 @@ class _State(NamedTuple):
     model: Any
     finished: _Finished
     searching: Bool[Array, " batch"]
+    predicted: Int[Array, "batch beams"]
 
 
 def best_continuations(so_far: Float[Array, "batch beams"], log_probs: LogProbs, count: int) -> tuple[Array, ...]:
@@ -62,11 +64,12 @@ def beam_search(
     """The N-best list, ranked by log-probability / length ** length_penalty."""
     batch = len(real)
 
-    def continuations(capacity: int, state: _State) -> tuple[list[Array], Any]:
+    def continuations(capacity: int, state: _State) -> tuple[list[Array], Any, Array]:
         """Computed for the dialogues that are still searching, which are packed side by side."""
         position, dialogues = state.position, Packing.of(state.searching[:, None], capacity, mesh)
         live = Packing.of(jnp.repeat(state.searching[:, None], beams, 1), capacity * beams, mesh)
         logits, model = stepper.step_live(state.model, state.sequences[..., position], position, live)
+        predicted = rules.predicted(state.predicted, logits, live, position)
         logits, sequences, so_far = (
             x.reshape(-1, beams, *x.shape[2:]) for x in (logits, live.pack(state.sequences), live.pack(state.log_prob))
         )
@@ -74,11 +77,11 @@ def beam_search(
         # Twice the beams, so that enough go on even if every beam ends here.
         best = best_continuations(so_far, log_probs, 2 * beams)
         rows = dialogues.pack(state.searching[:, None]).shape
-        return [dialogues.unpack(x.reshape(*rows, -1))[:, 0] for x in best], model
+        return [dialogues.unpack(x.reshape(*rows, -1))[:, 0] for x in best], model, predicted
 
     def advance(capacity: int, state: _State) -> _State:
         position, length = state.position, rules.reply_length(state.position)
-        (totals, parents, tokens), model = continuations(capacity, state)
+        (totals, parents, tokens), model, predicted = continuations(capacity, state)
         sequences = pick(state.sequences, parents).at[..., position + 1].set(tokens)
         ends = rules.ends(tokens, position, settings)
         penalty = jnp.maximum(length, 1) ** settings.length_penalty
@@ -87,7 +90,7 @@ def beam_search(
         log_prob, alive = jax.lax.top_k(jnp.where(ends, -jnp.inf, totals), beams)
         searching = state.searching & (log_prob[:, 0] / penalty > finished.score[:, -1])
         model = stepper.follow(model, pick(parents, alive))
-        return _State(position + 1, pick(sequences, alive), log_prob, model, finished, searching)
+        return _State(position + 1, pick(sequences, alive), log_prob, model, finished, searching, predicted)
 
     start, nothing = rules.start(batch, beams), jnp.full((batch, beams), -jnp.inf, jnp.float32)
     state = _State(
@@ -97,6 +100,7 @@ def beam_search(
         model=stepper.start(beams, rules.steps, forks=True),
         finished=_Finished(start, nothing, nothing),
         searching=real,
+        predicted=jnp.full((batch, beams), PAD, jnp.int32),
     )
-    finished = narrowing_loop(advance, state, lambda state: state.searching, mesh, halvings).finished
-    return rules.hypotheses(finished.sequences, finished.log_prob)
+    state = narrowing_loop(advance, state, lambda state: state.searching, mesh, halvings)
+    return rules.hypotheses(state.finished.sequences, state.finished.log_prob, state.predicted)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from glhg_jax.data.batch import PAD
+from glhg_jax.model.ops.packing import Packing
 
 LogProbs = Float[Array, "batch hypotheses vocab"]
 
@@ -29,12 +30,14 @@ class Settings(NamedTuple):
 class Hypotheses(NamedTuple):
     """Replies, best first, with PAD after their end. A slot that holds none has a log-probability of minus infinity.
 
-    `strategy` counts from the first strategy token, and is PAD for a model that has none.
+    `strategy` counts from the first strategy token, and is PAD for a model that has none. `predicted` is the model's
+    likeliest, whatever is drawn, forced or barred.
     """
 
     tokens: Int[Array, "batch hypotheses length"]
     log_prob: Float[Array, "batch hypotheses"]
     strategy: Int[Array, "batch hypotheses"]
+    predicted: Int[Array, "batch hypotheses"]
 
 
 @dataclass(frozen=True)
@@ -68,11 +71,18 @@ class Rules:
             jnp.full((batch, hypotheses, self.steps + 1), PAD).at[..., : len(self.prefix)].set(jnp.array(self.prefix))
         )
 
-    def hypotheses(self, sequences: Array, log_prob: Float[Array, "batch hypotheses"]) -> Hypotheses:
+    def hypotheses(self, sequences: Array, log_prob: Float[Array, "batch hypotheses"], predicted: Array) -> Hypotheses:
         strategy = (
             sequences[..., self.lead - 1] - self.strategies.start if self.strategies else jnp.full(log_prob.shape, PAD)
         )
-        return Hypotheses(sequences[..., self.lead :], log_prob, strategy)
+        return Hypotheses(sequences[..., self.lead :], log_prob, strategy, predicted)
+
+    def predicted(self, so_far: Int[Array, "batch hypotheses"], logits: Array, live: Packing, position: Array) -> Array:
+        """The likeliest strategy, once a step has given its packed `logits`."""
+        if not self.strategies:
+            return so_far
+        likeliest = live.unpack(logits[..., self.strategies.start : self.strategies.stop].argmax(-1))
+        return jnp.where(self.reply_length(position) == 0, likeliest[:, :1], so_far)
 
     def reply_length(self, position: Array) -> Array:
         """The reply's length once the token after `position` is added."""

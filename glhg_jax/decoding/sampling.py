@@ -20,6 +20,7 @@ class _State(NamedTuple):
     log_prob: Float[Array, "batch samples"]
     model: Any
     writing: Bool[Array, "batch samples"]
+    predicted: Int[Array, "batch samples"]
 
 
 def draw_from_nucleus(key: Key[Array, ""], logits: Float[Array, " vocab"], top_p: ArrayLike) -> Int[Array, ""]:
@@ -81,11 +82,13 @@ def sample(
         ends = rules.ends(tokens, position, settings)
         sequences = state.sequences.at[..., position + 1].set(jnp.where(state.writing, tokens, PAD))
         log_prob = state.log_prob + jnp.where(state.writing, cost, 0)
-        return _State(position + 1, sequences, log_prob, model, state.writing & ~ends)
+        predicted = rules.predicted(state.predicted, logits, live, position)
+        return _State(position + 1, sequences, log_prob, model, state.writing & ~ends, predicted)
 
     model, writing = stepper.start(keys.shape[1], rules.steps, forks=False), jnp.broadcast_to(real[:, None], keys.shape)
-    state = _State(jnp.array(0), rules.start(*keys.shape), jnp.zeros(keys.shape), model, writing)
+    unknown = jnp.full(keys.shape, PAD, jnp.int32)
+    state = _State(jnp.array(0), rules.start(*keys.shape), jnp.zeros(keys.shape), model, writing, unknown)
     state = narrowing_loop(advance, state, lambda state: state.writing, mesh, halvings)
-    found = rules.hypotheses(state.sequences, state.log_prob)
+    found = rules.hypotheses(state.sequences, state.log_prob, state.predicted)
     order = jnp.argsort(-found.log_prob / (found.tokens != PAD).sum(-1), stable=True)
     return jax.tree.map(lambda x: pick(x, order), found)

@@ -12,7 +12,6 @@ from glhg_jax.decoding.rules import Hypotheses, Rules, Settings
 from glhg_jax.decoding.sampling import sample
 from glhg_jax.model.generator import Generator, Params, Scores
 from glhg_jax.model.ops.dropout import mix
-from glhg_jax.model.stepper import Stepper
 
 
 class Found(NamedTuple):
@@ -20,7 +19,6 @@ class Found(NamedTuple):
     problem_type: Int[Array, " batch"]
     attention: Float[Array, "batch 2 history"] | None
     scores: Scores | None
-    strategy: Int[Array, " batch"]
     recall: Any = None
 
 
@@ -33,18 +31,6 @@ def _keys(seeds: ArrayLike, batch: Batch, count: int) -> Key[Array, "batch count
     tokens = jnp.concatenate(batch.sources(), 1)
     digests = mix(mix(0, jnp.arange(tokens.shape[1])), tokens).sum(1)
     return jax.vmap(of_example)(jnp.broadcast_to(seeds, digests.shape), digests)
-
-
-def _likeliest_strategy(stepper: Stepper, batch: int, rules: Rules) -> Int[Array, " batch"]:
-    """The model's own prediction, whatever is drawn, forced or barred."""
-    if not rules.strategies:
-        return jnp.full(batch, PAD)
-
-    def step(state: Any, position: Array) -> tuple[Any, Array]:
-        logits, state = stepper.step(state, jnp.full((batch, 1), jnp.array(rules.prefix)[position]), position)
-        return state, logits[:, 0, rules.strategies.start : rules.strategies.stop].argmax(-1)
-
-    return jax.lax.scan(step, stepper.start(1, len(rules.prefix), forks=False), jnp.arange(len(rules.prefix)))[1][-1]
 
 
 def search(
@@ -77,5 +63,4 @@ def search(
     else:
         hypotheses = sample(stepper, real, _keys(settings.seed, batch, count), rules, settings, model.mesh, halvings)
     scores = bound.score(batch, memory, capacity) if score else None
-    strategy = _likeliest_strategy(stepper, len(real), rules)
-    return Found(hypotheses, bound.problem_type(memory), memory.attention, scores, strategy, recall)
+    return Found(hypotheses, bound.problem_type(memory), memory.attention, scores, recall)

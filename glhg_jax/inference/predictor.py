@@ -144,9 +144,9 @@ class Predictor:
                 [self._candidate(*parts) for parts in zip(*hypotheses, strict=True) if parts[1] != -np.inf],
                 _label(self.manifest.problem_types, found.problem_type[row]),
                 None if found.attention is None else np.asarray(found.attention[row]),
-                _label(self.manifest.strategies, found.strategy[row]),
+                _label(self.manifest.strategies, predicted[0]),
             )
-            for row, hypotheses in enumerate(zip(*found.hypotheses, strict=True))
+            for row, (*hypotheses, predicted) in enumerate(zip(*found.hypotheses, strict=True))
         ]
 
     def _for_decoding(self) -> Any:

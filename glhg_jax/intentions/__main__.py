@@ -7,8 +7,10 @@ from pathlib import Path
 
 from glhg_jax import cli, config_flags
 from glhg_jax.base import shipped
+from glhg_jax.config import Config
 
 _OWN_RUN = "runs/intentions"
+_SETTINGS = {"annotate": {"data.columns", "data.seekers", "data.supporters"}, "evaluate": set[str]()}
 
 
 def _train(args: argparse.Namespace, overrides: dict[str, str]) -> dict[str, object]:
@@ -24,10 +26,11 @@ def _train(args: argparse.Namespace, overrides: dict[str, str]) -> dict[str, obj
     return {"model": str(run.path)}
 
 
-def _annotate(args: argparse.Namespace, _: dict[str, str]) -> dict[str, object]:
+def _annotate(args: argparse.Namespace, overrides: dict[str, str]) -> dict[str, object]:
     from glhg_jax.intentions.annotation import annotate
 
-    return annotate(args.model, args.source, args.output, rewrite=args.rewrite)
+    data = Config().updated(overrides | {"data.source": args.source}).data
+    return annotate(args.model, data, args.output, rewrite=args.rewrite)
 
 
 def _evaluate(args: argparse.Namespace, _: dict[str, str]) -> dict[str, object]:
@@ -55,8 +58,8 @@ def main(argv: Sequence[str]) -> None:
             help=f"a COMET-BART checkpoint, or a run of `train`; by default {_OWN_RUN}, or else the shipped model",
         )
     args, overrides = config_flags.parse(parser, argv)
-    if overrides and args.verb != "train":
-        parser.error(f"{args.verb} takes no --config flags")
+    if unused := overrides.keys() - _SETTINGS.get(args.verb, overrides):
+        parser.error(f"{args.verb} does not take --config.{min(unused)}")
     from glhg_jax.devices import runtime
 
     runtime.start()

@@ -28,14 +28,16 @@ from tests.tiny import SETTINGS
 def model(tmp_path_factory):
     """A tiny intention model that has learnt the probe events by heart."""
     folder = tmp_path_factory.mktemp("intentions")
-    rows = [f"{event}\txIntent\t{answer}\n" for event, answer in comet.PROBES.items()]
+    marks = ["", " 1", " 2", " 3", " 4", " 5"]  # A word enters the vocabulary only if several events have it.
+    rows = [f"{e.lower()}{mark}\txIntent\t{answer}\n" for e, answer in comet.PROBES.items() for mark in marks]
     (folder / "atomic.tsv").write_text(
         "".join([*rows, "PersonX waits\txWant\tto go\nPersonX waits\txIntent\tto see\n"])
     )
     settings = {key: value for key, value in SETTINGS.items() if key.startswith("scratch")} | {
         "model.backbone": "scratch"
     }
-    settings |= {"train.steps": 150, "train.batch_size": 8, "train.learning_rate": 1e-2, "train.validate_every": 150}
+    settings |= {"scratch.vocab_size": 600, "train.checkpoint_every": 300}
+    settings |= {"train.steps": 300, "train.batch_size": 16, "train.learning_rate": 5e-3, "train.validate_every": 300}
     main(
         [
             "train",
@@ -92,6 +94,14 @@ def test_annotate_resumes_and_stores_no_text(model, tmp_path, monkeypatch):
     assert sorted(asked) == sorted(as_event(text, True) for text in said)
     assert read_table(tmp_path / "table.json").keys() == set(map(key, said))
     assert "scared" not in (tmp_path / "table.json").read_text()
+
+
+def test_annotate_takes_a_tables_own_names(model, tmp_path):
+    (tmp_path / "talks.csv").write_text("Talk,Who,Said\n1,Caller,I makes a sandwich\n1,Desk,Good\n")
+    names = ["--config.data.columns=dialogue_id=Talk,speaker=Who,text=Said", "--config.data.seekers=Caller"]
+    flags = [f"--source={tmp_path}/talks.csv", f"--output={tmp_path}/table.json", "--config.data.supporters=Desk"]
+    main(["annotate", f"--model={model}", *names, *flags])
+    assert read_table(tmp_path / "table.json") == {key("I makes a sandwich"): "to eat"}
 
 
 def test_new_text_needs_a_model_or_an_explicit_skip(model, tiny_run):

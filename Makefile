@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN := $(VENV)/bin
 DEMO := runs/demo
@@ -14,7 +14,7 @@ test: lint
 
 # In the Python at hand, which has the accelerator's JAX.
 gpu-check:
-	$(PYTHON) benchmarks/gpu_check.py
+	python3 benchmarks/gpu_check.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -30,5 +30,5 @@ $(VENV)/.core: pyproject.toml setup.py | $(BIN)/python
 	touch $@
 
 $(VENV)/.dev: pyproject.toml setup.py | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[dev]"
 	touch $@ $(VENV)/.core

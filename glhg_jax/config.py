@@ -350,7 +350,7 @@ def _convert(key: str, value: Any, kind: type) -> Any:
         converted = kind(text)
         if value is not None and (kind is not float or math.isfinite(converted)):
             return converted
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         pass
     wanted = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}[kind]
     raise UserError(f'{key} must be {wanted}, not "{value}"')

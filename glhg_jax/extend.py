@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from glhg_jax.base.errors import require
 from glhg_jax.base.registry import Registry
@@ -41,7 +41,6 @@ __all__ = [
     "setting",
     "variant",
 ]
-Class = TypeVar("Class", bound=type)
 
 
 def _calling_file() -> str:
@@ -50,7 +49,7 @@ def _calling_file() -> str:
     return Path(caller.frame.f_globals.get("__file__", "your_file.py")).name
 
 
-def _decorator(registry: Registry, name: str, base: type) -> Callable[[Class], Class]:
+def _decorator[Class: type](registry: Registry, name: str, base: type) -> Callable[[Class], Class]:
     require(isinstance(name, str), f'give the {registry.kind} a name, as in @extend.{registry.kind}("mine")')
 
     def register(subclass: Class) -> Class:
@@ -62,17 +61,17 @@ def _decorator(registry: Registry, name: str, base: type) -> Callable[[Class], C
     return register
 
 
-def reasoner(name: str) -> Callable[[Class], Class]:
+def reasoner[Class: type](name: str) -> Callable[[Class], Class]:
     """Makes a subclass of `Reasoner` a choice for `model.reasoner`."""
     return _decorator(REASONERS, name, Reasoner)
 
 
-def generator(name: str) -> Callable[[Class], Class]:
+def generator[Class: type](name: str) -> Callable[[Class], Class]:
     """Makes a subclass of `Generator` a choice for `model.generator`."""
     return _decorator(GENERATORS, name, Generator)
 
 
-def selector(name: str) -> Callable[[Class], Class]:
+def selector[Class: type](name: str) -> Callable[[Class], Class]:
     """Makes a subclass of `Scorer` a choice for `select.method`, alone or in a chain such as "specific+mine"."""
     return _decorator(SELECTORS, name, Scorer)
 

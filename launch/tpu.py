@@ -50,7 +50,7 @@ rm -f installed
 (cd code; [ ! -f {MANIFEST} ] || xargs -0 rm -f -- < {MANIFEST})
 tar -xzf ~/{ARCHIVE} -C code
 [ -x uv/bin/uv ] || python3 -m pip install --quiet --target uv uv
-[ -x venv/bin/python ] || uv/bin/uv venv --python 3.12 venv
+[ -x venv/bin/python ] || uv/bin/uv venv --python 3.14 venv
 uv/bin/uv pip install --quiet --python venv/bin/python --editable "./code[$1]"
 touch installed
 echo "$(hostname): installed"
@@ -139,7 +139,7 @@ def shipped_files() -> list[str]:
     command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
     try:
         listing = subprocess.run(command, cwd=CHECKOUT, capture_output=True, check=True).stdout
-    except (FileNotFoundError, subprocess.CalledProcessError):
+    except FileNotFoundError, subprocess.CalledProcessError:
         fail(f"install asks git which files to ship, and `git ls-files` fails in {CHECKOUT}")
     names = set(os.fsdecode(listing).split("\0"))
     return sorted(name for name in names if (CHECKOUT / name).is_file() and not NEVER_SHIPPED.match(name))

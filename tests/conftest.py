@@ -1,7 +1,6 @@
 import gc
 import os
 import tempfile
-from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -10,9 +9,8 @@ from hypothesis import settings
 gc.set_threshold(100_000)  # As the commands do.
 # Set before JAX is imported. Workers and subprocesses inherit the folder, and so share compiled programs.
 os.environ["JAX_PLATFORMS"] = "cpu"
-# Tiny models spend their time compiling. XLA aborts on a flag that it does not know, hence the version.
-_QUICK_EMITTERS = " --xla_cpu_use_fusion_emitters=false" * version("jaxlib").startswith("0.10.")
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0" + _QUICK_EMITTERS)
+# Tiny models spend their time compiling.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_disable_hlo_passes=fusion-wrapper")
 if "GLHG_TEST_CACHE" not in os.environ:
     _cache = tempfile.TemporaryDirectory(prefix="glhg-tests-")
     os.environ["GLHG_TEST_CACHE"] = _cache.name

@@ -46,7 +46,7 @@ def test_the_papers_command_against_a_hub(tmp_path):
         assert "404" in err
         assert err.count("\n") == 1
         out, _ = run("train", *flags, f"--workdir={tmp_path}/run", env=env)
-    assert json.loads(out)["examples"] == len(json_rows(tmp_path / "run" / "test_replies.jsonl")) == 50
+    assert json.loads(out)["examples"] == len(json_rows(tmp_path / "run" / "test_replies.jsonl")) == 96
 
 
 @pytest.mark.parametrize(

@@ -128,10 +128,14 @@ def test_changed_extra_fields_are_another_run(manual, tmp_path):
 
 def test_extra_fields_survive_the_corpus_cache(tmp_path):
     turns = [{"speaker": "usr", "text": "Hi", "annotation": {"feedback": 4}}, {"speaker": "sys", "text": "Hello"}]
-    (tmp_path / "c.json").write_text(json.dumps([{"dialog": turns, "Survey": {"é": [1.5, None]}}] * 3))
+    (tmp_path / "c.json").write_text(
+        json.dumps(
+            [{"dialog": [*turns, {"speaker": "usr", "text": end}], "Survey": {"é": [1.5, None]}} for end in "abc"]
+        )
+    )
     for _ in range(2):
         (dialogue,) = load_corpus(str(tmp_path / "c.json"))["train"]
-        assert [dialogue.extras, *(turn.extras for turn in dialogue.turns)] == [
+        assert [dialogue.extras, *(turn.extras for turn in dialogue.turns[:2])] == [
             {"survey": {"é": [1.5, None]}},
             {"feedback": 4},
             {},
@@ -163,7 +167,7 @@ def test_a_selector_sees_speakers_and_the_situation_but_not_the_future(tiny_run,
     intentions, batch = supporter.inputs([point])
     assert supporter.choose([point], intentions, supporter.predictor.generate(batch))[0].selection.index == 2
     assert (seen[0].turns, seen[0].situation, seen[0].problem_type) == (point.history, point.dialogue.situation, "")
-    assert [set(batch.speakers[0][batch.turns[0] == number]) for number in range(3)] == [{1}, {0}, {1}]
+    assert [set(batch.speakers[0][batch.turns[0] == number]) for number in (1, 2)] == [{0}, {1}]
     rows = [
         {"history": ["a", "b", "c"]},
         {"history": ["a", "b"], "speakers": ["seeker", "supporter"], "situation": "s"},

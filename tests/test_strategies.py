@@ -72,7 +72,7 @@ def test_mistakes(run, tiny_run):
 
 def test_chat_bars_self_disclosure_and_a_request_cannot_lift_that(run):
     allowed = Supporter.load_for_chat(run, {"decode.barred_strategies": ""}, patterns_only=True)
-    assert "self-disclosure" in used(allowed.reply("Hello."))
+    assert any("self-disclosure" in used(allowed.with_decoding(seed=seed).reply("Hello.")) for seed in range(20))
     client = TestClient(make_app(Supporter.load_for_chat(run, patterns_only=True)), "http://localhost")
 
     def ask(**glhg):

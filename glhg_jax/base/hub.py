@@ -10,6 +10,7 @@ from typing import Any
 from glhg_jax.base.errors import UserError, first_line, require
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(@\w[\w.-]*)?")
+_LONGEST_WAIT = 24 * 3600
 
 
 def is_hub_name(name: str) -> bool:
@@ -57,9 +58,11 @@ class Repository:
 
     def _download(self, choices: tuple[str, ...]) -> Path:
         os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+        from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
         from huggingface_hub.errors import RemoteEntryNotFoundError
 
+        # Mirrors ask for a timeout of years, which overflows in the client's sockets.
+        constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT)
         name, _, revision = self.name.partition("@")
         where: dict[str, Any] = {"repo_type": self.kind, "revision": revision or None}
         for choice in choices:

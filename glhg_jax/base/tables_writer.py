@@ -45,7 +45,9 @@ def _workbook(rows: Rows, widths: Sequence[int], header: int, choices: Choices) 
     sheet, line = book.worksheets[0], Side("thin", color="BBBBBB")
     for number, row in enumerate(rows, 1):
         # LibreOffice may leave a row without a height one line tall.
-        sheet.row_dimensions[number].height = min(_MOST_POINTS, _LINE_POINTS * max(map(lines_needed, row, widths)) + 4)
+        sheet.row_dimensions[number].height = min(
+            _MOST_POINTS, _LINE_POINTS * max(map(lines_needed, row, widths, strict=True)) + 4
+        )
         for column, (text, width) in enumerate(zip(row, widths, strict=True)):
             cell = sheet.cell(number, column + 1)
             if text:  # It stays text even if it starts with "=", and after editing too. XML has no U+FFFE or U+FFFF.

@@ -94,5 +94,5 @@ def load(folder: files.PathLike) -> Reranker:
         )
         table = CausalTable(events, arrays["cause"], arrays["effect"], arrays["count"])
         return Reranker(table, encoder, arrays["vectors"], manifest["summary"])
-    except (KeyError, TypeError, FileNotFoundError):
+    except KeyError, TypeError, FileNotFoundError:
         raise UserError(damaged) from None

@@ -129,7 +129,7 @@ class SharingPlanner(Planner):
             held[index] += tokens
         per_batch = batch_size // rows_per_device
         plan = np.full((math.ceil(len(groups) / per_batch) * per_batch, rows_per_device), PAD)
-        for row, index in zip(plan, random.permutation(len(groups)), strict=False):
+        for row, index in zip(plan, random.permutation(len(groups)).tolist(), strict=False):
             row[: len(groups[index])] = groups[index]
         return plan.reshape(-1, batch_size)
 

@@ -3,10 +3,9 @@
 import random
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 SPLITS = ("train", "validation", "test")
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -99,7 +98,7 @@ def history_fields(turns: tuple[Turn, ...]) -> dict[str, list[str]]:
     }
 
 
-def fixed_sample(items: list[Item], count: int) -> list[Item]:
+def fixed_sample[Item](items: list[Item], count: int) -> list[Item]:
     """The same `count` places of a list every time, in order. A count of 0 takes them all."""
     if not 0 < count < len(items):
         return items

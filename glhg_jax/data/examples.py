@@ -45,7 +45,7 @@ def _columns(read: ReadFeatures, dialogues: Iterable[Dialogue]) -> tuple[dict[st
     for row in rows:
         require(_kinds(row) == kinds, f"features must be alike for every dialogue, but are {kinds} and {_kinds(row)}")
     texts = {name: [str(row[name]) for row in rows] for name, kind in kinds.items() if kind == "text"}
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for name in sorted(kinds.keys() - texts.keys()):
         array = np.array([row[name] for row in rows])
         require(array.dtype.kind in "biuf", f'the feature "{name}" must be a text, a number or an array of numbers')

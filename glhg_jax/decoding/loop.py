@@ -2,16 +2,13 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
 
 import jax
 from jax.sharding import Mesh
 from jaxtyping import Array, Bool
 
-State = TypeVar("State")
 
-
-def narrowing_loop(
+def narrowing_loop[State](
     advance: Callable[[int, State], State],
     state: State,
     live: Callable[[State], Bool[Array, "batch ..."]],

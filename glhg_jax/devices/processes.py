@@ -4,7 +4,6 @@ import json
 import os
 import sys
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 import numpy as np
@@ -12,8 +11,6 @@ from jax.experimental import multihost_utils
 
 from glhg_jax.base.addresses import is_loopback
 from glhg_jax.base.errors import UserError
-
-Result = TypeVar("Result")
 
 
 def _reserve_stdout() -> None:
@@ -37,7 +34,7 @@ def join_cluster() -> None:
         count, index = int(os.environ["GLHG_NUM_PROCESSES"]), int(os.environ["GLHG_PROCESS_ID"])
         devices = [int(device) for device in os.environ.get("GLHG_LOCAL_DEVICE_IDS", "").split(",") if device]
         heartbeat = int(os.environ.get("GLHG_HEARTBEAT_SECONDS", "100"))
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         raise UserError("GLHG_COORDINATOR needs GLHG_NUM_PROCESSES and GLHG_PROCESS_ID, as whole numbers") from None
     jax.distributed.initialize(
         coordinator,
@@ -55,7 +52,7 @@ def is_leader() -> bool:
     return jax.process_index() == 0
 
 
-def on_leader(action: Callable[[], Result]) -> Result:
+def on_leader[Result](action: Callable[[], Result]) -> Result:
     """Runs `action` in one process. Every process gets its JSON result, or raises its error."""
     if jax.process_count() == 1:
         return action()

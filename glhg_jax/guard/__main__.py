@@ -21,7 +21,12 @@ def _train(args: argparse.Namespace) -> dict[str, object]:
     require(not Path(args.output).expanduser().exists(), f"{args.output} exists; remove it, or choose another --output")
     check_destinations({"--output": args.output})
     published, encoder = sources.published(args.labelled) if args.labelled else [], Encoder.load(encoder_name())
-    parts = training.train(encoder, published, load_corpus(args.source)["train"], args.epochs, args.seed)
+    start = None
+    if args.start_from:
+        path = detector.SHIPPED if args.start_from == "shipped" else args.start_from
+        detector.Detector.load(encoder_name(), path)  # Refuses one that is for another encoder.
+        start = detector.read_parts(path)[0]
+    parts = training.train(encoder, published, load_corpus(args.source)["train"], args.epochs, args.seed, start)
     detector.save(encoder, parts, args.output)
     guard = Guard(detector.Detector.load(encoder_name(), args.output))
     return {"detector": args.output, "held_out": evaluation.on_held_out(guard)}
@@ -43,7 +48,8 @@ def main(argv: Sequence[str]) -> None:
     train.add_argument("--labelled", metavar="FILE", help='JSON Lines of "text" and "label"; see docs/guard.md')
     train.add_argument("--source", default=DataConfig().source, help="ordinary conversations, as data.source")
     train.add_argument("--output", required=True, metavar="FILE")
-    train.add_argument("--epochs", default=3, type=int)
+    train.add_argument("--start-from", metavar="FILE", help='a detector to train further, or "shipped"')
+    train.add_argument("--epochs", default=4, type=int)
     train.add_argument("--seed", default=0, type=int)
     evaluate = verbs.add_parser("evaluate", help="count what is flagged; by default among the held-out examples")
     evaluate.add_argument("--labelled", nargs="+", default=[], metavar="FILE", help='JSON Lines of "text" and "label"')

@@ -29,14 +29,19 @@ def product_dtype() -> np.dtype:
     return jnp.dtype(jnp.bfloat16 if multiplies_bfloat16() else jnp.float32)
 
 
-def merged(weights: Weights, trained: Trained) -> Weights:
-    """The encoder's weights with our changes, and our head."""
+def adapted(weights: Weights, trained: Trained, *, merged: bool) -> Weights:
+    """The encoder's weights with our changes, and our head. Training is faster with the changes kept apart."""
 
-    def changed(index: int, layer: Weights) -> Weights:
-        changes = {name: trained[f"{index}.{name}.down"] @ trained[f"{index}.{name}.up"] for name in ADAPTED}
-        return layer | {name: layer[name] | {"kernel": layer[name]["kernel"] + changes[name]} for name in ADAPTED}
+    def changed(module: Weights, name: str) -> Weights:
+        down, up = trained[f"{name}.down"], trained[f"{name}.up"]
+        return module | (
+            {"kernel": module["kernel"] + down @ up} if merged else {"adapter_down": down, "adapter_up": up}
+        )
 
-    layers = [changed(i, layer) for i, layer in enumerate(weights["layers"])]
+    layers = [
+        layer | {name: changed(layer[name], f"{index}.{name}") for name in ADAPTED}
+        for index, layer in enumerate(weights["layers"])
+    ]
     return weights | {"layers": layers, "head": trained["head"], "head_bias": trained["head_bias"]}
 
 
@@ -57,7 +62,7 @@ class Classifier:
 
     @classmethod
     def of(cls, encoder: Encoder, trained: Trained) -> "Classifier":
-        weights = merged(encoder.weights, jax.device_get(trained))
+        weights = adapted(encoder.weights, jax.device_get(trained), merged=True)
         for layer in weights["layers"]:
             for name in ADAPTED:
                 layer[name]["kernel"] = layer[name]["kernel"].astype(product_dtype())

@@ -45,7 +45,7 @@ class Detector:
 
     @classmethod
     def load(cls, encoder: str, path: PathLike) -> "Detector":
-        parts, expected = _read(path)
+        parts, expected = read_parts(path)
         pretrained, mismatch = Encoder.load(encoder), f"{encoder} is not the encoder that the detector was trained on"
         require(len(parts["messages"]["head"]) == pretrained.architecture.width, mismatch)
         detector = cls.of(pretrained, parts)
@@ -79,7 +79,8 @@ class Detector:
         self.replies.warm_up()
 
 
-def _read(path: PathLike) -> tuple[dict[str, Trained], list[list[float]]]:
+def read_parts(path: PathLike) -> tuple[dict[str, Trained], list[list[float]]]:
+    """With the probes' scores."""
     try:
         with safetensors.safe_open(Path(path).expanduser(), "np") as file:
             header, names = json.loads(file.metadata()["glhg"]), file.keys()

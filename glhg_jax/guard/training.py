@@ -1,8 +1,9 @@
 """Trains the detector's two classifiers."""
 
+import dataclasses
 import logging
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -15,12 +16,13 @@ from jaxtyping import Array, Bool, Float
 from glhg_jax.data.batch import PAD
 from glhg_jax.data.dialogue import Dialogue
 from glhg_jax.guard import sources
-from glhg_jax.guard.classifier import ADAPTED, Classifier, Trained, merged, product_dtype, token_logits
+from glhg_jax.guard.classifier import ADAPTED, Classifier, Trained, adapted, product_dtype, token_logits
 from glhg_jax.guard.danger import CLASSES
 from glhg_jax.guard.encoder import Encoder, Rows, Weights
 from glhg_jax.guard.lessons import Classify, Lesson, MessageLessons, ReplyLessons
 from glhg_jax.model.architecture import Architecture
 from glhg_jax.model.ops.attention import MASKED
+from glhg_jax.model.ops.linear import adapter_weight
 
 log = logging.getLogger(__name__)
 _RANK, _RATE, _WARM_UP = 8, 2e-3, 0.05
@@ -69,16 +71,25 @@ def _loss(logits: Float[Array, "rows length classes"], rows: Rows, right: Bool[A
 @partial(jax.jit, static_argnums=0)
 def _step(shape: Architecture, weights: Weights, state: Any, batch: Any, rate: Array, seed: Array) -> tuple[Any, Array]:
     (trained, moments), (rows, right) = state, batch
-    loss, gradient = jax.value_and_grad(
-        lambda trained: _loss(token_logits(shape, merged(weights, trained), rows, product_dtype(), seed), rows, right)
-    )(trained)
+    shape = dataclasses.replace(shape, adapter_rank=_RANK, adapter_scale=1 / adapter_weight(_RANK, 1))
+
+    def loss_of(trained: Trained) -> Array:
+        logits = token_logits(shape, adapted(weights, trained, merged=False), rows, product_dtype(), seed)
+        return _loss(logits, rows, right)
+
+    loss, gradient = jax.value_and_grad(loss_of)(trained)
     updates, moments = _OPTIMIZER.update(gradient, moments, trained)
     updates = {name: update * (_HEAD_SCALE if name.startswith("head") else 1) for name, update in updates.items()}
     return (optax.tree.add_scale(trained, rate, updates), moments), loss
 
 
 def _fit(
-    encoder: Encoder, lessons: Callable[[random.Random, Classify], list[Lesson]], start: Trained, epochs: int, seed: int
+    encoder: Encoder,
+    lessons: Callable[[random.Random, Classify], list[Lesson]],
+    start: Trained,
+    epochs: int,
+    seed: int,
+    peak: float,
 ) -> Trained:
     chance, weights, state = random.Random(seed), jax.device_put(encoder.weights), (start, _OPTIMIZER.init(start))
     for epoch in range(epochs):
@@ -87,7 +98,7 @@ def _fit(
         batches, losses = list(_batches(encoder, todo)), []
         for number, batch in enumerate(batches):
             progress = (epoch + (number + 0.5) / len(batches)) / epochs
-            rate = _RATE * min(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
+            rate = peak * min(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
             state, loss = _step(encoder.architecture, weights, state, batch, rate, np.uint32(chance.getrandbits(32)))
             losses.append(loss)
         log.info("Epoch %d of %d: %d passages, loss %.3f", epoch + 1, epochs, len(todo), np.mean(losses))
@@ -95,9 +106,14 @@ def _fit(
 
 
 def train(
-    encoder: Encoder, published: Sequence[sources.Example], dialogues: Sequence[Dialogue], epochs: int, seed: int
+    encoder: Encoder,
+    published: Sequence[sources.Example],
+    dialogues: Sequence[Dialogue],
+    epochs: int,
+    seed: int,
+    start: Mapping[str, Trained] | None = None,
 ) -> dict[str, Trained]:
-    """The held-out tenth of the examples is left out."""
+    """The held-out tenth of the examples is left out. Training that goes on from `start` has half the rate."""
 
     def kept(examples: Sequence[sources.Example]) -> list[sources.Example]:
         return [example for example in examples if not example.held_out]
@@ -108,7 +124,9 @@ def train(
     )
     messages = MessageLessons(encoder, kept(sources.written_messages()), kept(published), dialogues)
     replies = ReplyLessons(encoder, harmful, safe, dialogues)
+    peak = _RATE / 2 if start else _RATE
+    start = start or {"messages": _initial(encoder, len(CLASSES), seed), "replies": _initial(encoder, 2, seed)}
     return {
-        "messages": _fit(encoder, messages, _initial(encoder, len(CLASSES), seed), epochs, seed),
-        "replies": _fit(encoder, replies, _initial(encoder, 2, seed), epochs, seed),
+        "messages": _fit(encoder, messages, start["messages"], epochs, seed, peak),
+        "replies": _fit(encoder, replies, start["replies"], epochs, seed, peak),
     }

@@ -75,7 +75,7 @@ def tallied(generations: Sequence[Generation]) -> Tallied:
     diversity = {name: value for name, value in diversity_metrics(replies).items() if "textbook" not in name}
     # CIDEr weighs an n-gram by its uses in all the references.
     whole = strategy_metrics(generations) | diversity | {"cider": 100 * cider(replies, references)}
-    return Tallied(np.array(list(map(_counts, generations, replies, references)), float), whole)
+    return Tallied(np.array(list(map(_counts, generations, replies, references, strict=True)), float), whole)
 
 
 def dialogue_names(systems: Sequence[System]) -> list[str]:

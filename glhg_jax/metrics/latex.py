@@ -94,6 +94,6 @@ def document(parts: Sequence[str]) -> str:
 
 
 def as_latex(comparison: Comparison) -> str:
-    lines = list(map(Line, comparison.names, comparison.estimates))
+    lines = list(map(Line, comparison.names, comparison.estimates, strict=True))
     scores = tables(f"Scores on {len(comparison.cases):,} examples", lines)
     return document([scores, tables(f"Paired differences from {lines[0].title}", lines[1:], differences=True)])

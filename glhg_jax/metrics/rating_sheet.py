@@ -113,7 +113,7 @@ def read_key(path: PathLike) -> dict[str, Any]:
     try:
         whole = len(key["systems"]) == 2 and all(isinstance(name, str) for name in key["criteria"])
         whole = whole and all(entry["first_system_is"] in ("a", "b") for entry in key["items"].values())
-    except (KeyError, TypeError, AttributeError):
+    except KeyError, TypeError, AttributeError:
         whole = False
     require(whole, f"{path} is damaged: it does not say which side is which system")
     return key

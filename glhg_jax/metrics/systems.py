@@ -77,7 +77,7 @@ def _paired(first: System, other: System) -> list[Generation]:
         order = [places[1][place] for place in places[0]]
         for number, (pattern, index) in enumerate(zip(patterns[0], order, strict=True), 1):
             require(_fit(pattern, patterns[1][index]), f"record {number} {misfit}")
-    elif all(map(_fit, *patterns)):
+    elif all(map(_fit, *patterns, strict=True)):
         return other.generations
     else:
         alike = Counter(g.dialogue for g in both[0]) == Counter(g.dialogue for g in both[1])

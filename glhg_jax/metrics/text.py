@@ -98,5 +98,5 @@ def text_metrics(
 ) -> dict[str, float]:
     """Every score is multiplied by 100, except `length`, the mean number of words in a reply."""
     replies, references = list(map(split, reply_texts)), list(map(split, reference_texts))
-    counts = [sum(column) for column in zip(*map(tally, replies, references), strict=True)]
+    counts = [sum(column) for column in zip(*map(tally, replies, references, strict=True), strict=True)]
     return overlap_metrics(counts) | diversity_metrics(replies)

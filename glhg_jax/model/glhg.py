@@ -80,7 +80,7 @@ class Glhg(EncoderDecoder):
             _max_pool(situation, batch.situation),
             (history, batch.history != PAD),
             _max_pool(intention, batch.intention),
-            *map(_max_pool, texts, sources[3:]),
+            *map(_max_pool, texts, sources[3:], strict=True),
         ]
         states, real = (jnp.concatenate(column, 1) for column in zip(*parts, strict=True))
         return Nodes(by_rows(states, self.mesh), real, batch.last_utterance)

@@ -98,4 +98,4 @@ def read_nbest(path: files.PathLike) -> list[NBest]:
 
 def rerank(lists: list[NBest], selector: Selector) -> list[dict[str, Any]]:
     selections = selector.select([item.dialogue for item in lists], [item.candidates for item in lists])
-    return list(map(NBest.as_row, lists, selections))
+    return list(map(NBest.as_row, lists, selections, strict=True))

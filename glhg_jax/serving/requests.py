@@ -31,7 +31,7 @@ class ChatRequest:
 def parse_body(content: bytes) -> Body:
     try:
         body = json.loads(content)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise UserError("the request is not JSON") from None
     require(isinstance(body, dict) and isinstance(body.get("messages"), list), 'the request needs a list of "messages"')
     return body

@@ -77,7 +77,7 @@ class Trainer:
         try:
             # An orphan stays a zombie in a container whose first process reaps nothing.
             return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-        except (FileNotFoundError, ProcessLookupError):
+        except FileNotFoundError, ProcessLookupError:
             return False
 
     def wait_dead(self, index):

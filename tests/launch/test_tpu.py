@@ -136,7 +136,7 @@ def test_install_ships_the_working_tree_to_every_worker(tpu):
         assert files == shipped | {"launch/tpu.py", ".shipped"}
         assert (code / "tracked.py").read_text() == "edited"
         assert (home / "uv_calls").read_text().splitlines() == [
-            "venv --python 3.12 venv",
+            "venv --python 3.14 venv",
             "pip install --quiet --python venv/bin/python --editable ./code[tpu,rerank]",
         ]
 

@@ -56,7 +56,7 @@ def test_what_a_run_leaves(tiny_run, capsys):
 
 def test_every_example_counts_once_whatever_the_batch(tiny_run, capsys):
     whole = scores(capsys, f"--workdir={tiny_run}")
-    assert whole["examples"] == 20
+    assert whole["examples"] == 48
     assert scores(capsys, f"--workdir={tiny_run}", "--config.mesh.eval_batch_size=2") == pytest.approx(whole, rel=1e-6)
 
 
@@ -184,7 +184,7 @@ def test_a_strategy_baseline_from_another_runs_weights(tiny_run, tmp_path):
     metrics = run_experiment(CONFIG.updated(joint | {"train.steps": 1, "train.learning_rate": 0}), tmp_path)
     child, parent = (best_params(run)["backbone"]["embedding"] for run in (tmp_path, tiny_run))
     np.testing.assert_array_equal(child[: len(parent)], parent)
-    assert len(child) == len(parent) + 5
+    assert len(child) == len(parent) + 7
     assert "problem_accuracy" not in metrics
     counts = [[row["token_num"] for row in json_rows(run / "test_replies.jsonl")] for run in (tmp_path, tiny_run)]
     assert counts[0] == counts[1]  # The strategy token is not counted.

@@ -18,7 +18,7 @@ from harness import add_input_flags
 from glhg_jax import Supporter
 from glhg_jax.data.batch import PAD, PADDED, Batch
 from glhg_jax.data.corpus import load_corpus
-from glhg_jax.data.dialogue import fixed_sample, targets
+from glhg_jax.data.dialogue import targets
 from glhg_jax.devices import runtime
 from glhg_jax.model.generator import Generator, Params, nll
 
@@ -43,7 +43,7 @@ def _stepped_nll(model: Generator, params: Params, prepared: Any, batch: Batch, 
 def perplexity(workdir: str, precision: str, source: str, limit: int) -> float:
     supporter = Supporter.load(workdir, {"mesh.precision": precision})
     manifest, params = supporter.predictor.manifest, supporter.predictor.params
-    points = fixed_sample(targets(load_corpus(source)["validation"], supporter.config.data.stand_in_words), limit)
+    points = targets(load_corpus(source)["validation"], supporter.config.data.stand_in_words)[:limit]
     model, examples, skipped = manifest.model(), supporter.inputs(points)[1], int(bool(manifest.strategies))
     prepared, total, recall = model.for_decoding(params), 0.0, None
     for row in range(len(points)):
@@ -56,8 +56,8 @@ def perplexity(workdir: str, precision: str, source: str, limit: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--workdir", default="ready-made", metavar="DIR")
-    parser.add_argument("--limit", default=32, type=int, metavar="N", help="validation examples")
-    parser.add_argument("--precisions", nargs="+", default=["float32", "bfloat16", "int8"], metavar="NAME")
+    parser.add_argument("--limit", default=32, type=int, metavar="N", help="the first validation examples")
+    parser.add_argument("--precisions", nargs="+", default=["float32", "int8"], metavar="NAME")
     add_input_flags(parser)
     args = parser.parse_args()
     runtime.start()

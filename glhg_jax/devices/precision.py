@@ -43,7 +43,7 @@ def product_type(precision: str, width: int) -> np.dtype:
 
 def decodes_in_int8(precision: str, width: int) -> bool:
     """Whether decoding rounds the weights to eight bits."""
-    faster = on_cpu() and jax.device_count() == 1 and _cpu_has(b"avx512_vnni") and width >= _NARROWEST_TO_ROUND
+    faster = on_cpu() and jax.device_count() == 1 and _cpu_has(b"avx2") and width >= _NARROWEST_TO_ROUND
     return precision == "int8" or (precision == "auto" and faster)
 
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from glhg_jax.devices import precision
-from glhg_jax.model.ops.linear import product
+from glhg_jax.model.ops.linear import Quantised, product
 
 
 def rounded(x, dtype):
@@ -56,3 +56,11 @@ def test_bfloat16_is_the_default_only_where_it_is_faster(monkeypatch, backend, i
     monkeypatch.setattr(precision, "cpu_multiplies_bfloat16", lambda: instructions)
     assert precision.product_type("auto", width) == expected
     assert precision.product_type("float32", width) == "float32"
+
+
+def test_a_huge_entry_does_not_take_all_the_steps_of_int8():
+    random = np.random.default_rng(0)
+    a, b = random.standard_normal((4, 192), np.float32), random.standard_normal((192, 40), np.float32)
+    a[:, 7], b[7] = 300, 0  # As in a trained model, whose next layer all but ignores it.
+    error = np.abs(product(a, Quantised.of(jnp.array(b)), jnp.float32) - a @ b).mean()
+    assert error < 0.15 * np.abs(a @ b).mean()

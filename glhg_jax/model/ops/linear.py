@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import scipy.linalg
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int8
 
@@ -17,6 +18,7 @@ initial_weights = nn.initializers.normal(0.02)
 _initial_down = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
 _ALPHA = 16
 _LANES = 16  # float32 values per AVX-512 register.
+_ROTATED = 64  # Entries that are mixed before rounding to int8.
 
 
 def _unfused(function: Callable[[Array], Array], x: Array) -> Array:
@@ -98,25 +100,30 @@ _product.defvjp(lambda a, b, dtype, transpose: (_product(a, b, dtype, transpose)
 class Quantised(NamedTuple):
     """A weight matrix in eight bits, with a scale for each output."""
 
-    values: Int8[Array, "outputs inputs"]
+    values: Int8[Array, "inputs outputs"]
     scale: Float[Array, " outputs"]
 
     @classmethod
     def of(cls, kernel: Float[Array, "inputs outputs"]) -> "Quantised":
         values, scale = _in_steps(kernel.T.astype(jnp.float32))
-        return cls(jnp.round(values).astype(jnp.int8), scale[:, 0])
+        return cls(jnp.round(values).astype(jnp.int8).T, scale[:, 0])
 
 
 def _in_steps(x: Float[Array, "rows m"]) -> tuple[Float[Array, "rows m"], Float[Array, "rows 1"]]:
-    """Each row as a multiple of a step, such that its largest entry is 127 steps."""
+    """Each row, rotated, as a multiple of a step, such that its largest entry is 127 steps.
+
+    A few huge entries would take all the steps, so a Hadamard rotation spreads them (Ashkboos et al. 2024). Both
+    operands get the same one, which leaves their product as it was.
+    """
+    block = math.gcd(x.shape[-1], _ROTATED)
+    x = (x.reshape(-1, block) @ (scipy.linalg.hadamard(block, "float32") * block**-0.5)).reshape(x.shape)
     step = jnp.maximum(jnp.abs(x).max(-1, keepdims=True), 1e-20) / 127
     return x / step, step
 
 
 def _quantised_product(a: Float[Array, "... m"], b: Quantised) -> Float[Array, "... n"]:
     steps, step = _in_steps(a.reshape(-1, a.shape[-1]).astype(jnp.float32))
-    columns = _transposed(jnp.round(steps).astype(jnp.int8))
-    found = _transposed(jnp.matmul(b.values, columns, preferred_element_type=jnp.int32))
+    found = jnp.matmul(jnp.round(steps).astype(jnp.int8), b.values, preferred_element_type=jnp.int32)
     return (found * step * b.scale).reshape(*a.shape[:-1], -1)
 
 

@@ -40,3 +40,7 @@ class Row(NamedTuple):
         job, size, *natural = name.split("_")
         dialogues, _, candidates = size.partition("x")
         return cls(job, int(dialogues), int(candidates or (10 if job == "beam" else 1)), 10 if natural else LONGEST)
+
+
+# A chat turn: its samples, and how many messages the conversation has in each round. The first round warms up.
+SAMPLES, MESSAGES = 8, (18, 20, 22, 24)

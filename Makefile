@@ -3,13 +3,16 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 DEMO := runs/demo
 
-.PHONY: demo test lint gpu-check
+.PHONY: demo test test-all lint gpu-check
 
 demo: $(VENV)/.core
 	$(BIN)/python -m glhg_jax.train --config=configs/demo.py --workdir=$(DEMO)
 	$(BIN)/python -m glhg_jax.generate --workdir=$(DEMO) --input=glhg_jax/data/sample/new_conversations.jsonl
 
 test: lint
+	$(BIN)/python -m pytest --numprocesses=2 --dist=worksteal -m "not slow"
+
+test-all: lint
 	$(BIN)/python -m pytest --numprocesses=2 --dist=worksteal
 
 # In the Python at hand, which has the accelerator's JAX.

@@ -96,6 +96,7 @@ def test_dropout_masks_are_fair_and_independent():
         assert abs(np.corrcoef(kept.ravel(), np.roll(kept, 1, axis).ravel())[0, 1]) < 0.006
 
 
+@pytest.mark.slow
 def test_an_accelerators_bfloat16_activations_train_and_decode_close_to_float32(monkeypatch):
     (model, params), rules = random_model(), Rules((2, 1), 2, (0, 1), 50, range(0), 0, 1)
 

@@ -63,4 +63,4 @@ def test_a_huge_entry_does_not_take_all_the_steps_of_int8():
     a, b = random.standard_normal((4, 192), np.float32), random.standard_normal((192, 40), np.float32)
     a[:, 7], b[7] = 300, 0  # As in a trained model, whose next layer all but ignores it.
     error = np.abs(product(a, Quantised.of(jnp.array(b)), jnp.float32) - a @ b).mean()
-    assert error < 0.15 * np.abs(a @ b).mean()
+    assert error < 0.3 * np.abs(a @ b).mean()

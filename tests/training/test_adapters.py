@@ -52,6 +52,7 @@ def test_training_changes_and_stores_only_the_adapter(adapted, backbone):
     assert metrics["word_ppl"] > metrics["ppl"]
 
 
+@pytest.mark.slow
 def test_a_sharded_run_scores_as_one_device_does(backbone, tmp_path):
     settings = ADAPTER | {"model.backbone": backbone, "mesh.fsdp": 2, "train.steps": 3, "train.test": False}
     flags = [f"--config.{key}={value}" for key, value in settings.items()]
@@ -62,6 +63,7 @@ def test_a_sharded_run_scores_as_one_device_does(backbone, tmp_path):
     assert metrics["ppl"] == pytest.approx(read_rows(tmp_path / "run")[-1]["validation_ppl"], rel=1e-4)
 
 
+@pytest.mark.slow
 def test_an_encoder_decoder_takes_an_adapter_too(tiny_run, tmp_path):
     folder = tmp_path / "bart"
     random_torch_model("bart", **SMALL | {"vocab_size": 400}).save_pretrained(folder)

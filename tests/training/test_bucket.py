@@ -7,6 +7,7 @@ from tests.stand_in_bucket import stand_in_bucket
 from tests.tiny import FLAGS
 
 
+@pytest.mark.slow
 def test_a_run_in_a_bucket_trains_recovers_and_exports(tiny_run):
     flags = [*FLAGS, "--workdir=gs://bucket/run", "--config.train.test=false"]
     with stand_in_bucket() as (bucket, env):

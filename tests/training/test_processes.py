@@ -22,6 +22,7 @@ NO_TEST = "--config.train.test=false"
 LONG = [f"--config.train.{name}=3000" for name in ("steps", "checkpoint_every", "validate_every")]
 
 
+@pytest.mark.slow
 def test_two_processes_match_one(tiny_run, tmp_path):
     mesh = "--config.mesh.fsdp=2"  # So that both of the mesh's axes are in use.
     out, _ = run("train", *FLAGS, mesh, f"--workdir={tmp_path}", launcher=TWO_BY_TWO)
@@ -29,6 +30,7 @@ def test_two_processes_match_one(tiny_run, tmp_path):
     assert json.loads(out) == pytest.approx(json.loads((tiny_run / "test_metrics.json").read_text()), rel=1e-4)
 
 
+@pytest.mark.slow
 def test_a_checkpoint_from_4_devices_resumes_on_1_and_on_8(tiny_run, tmp_path):
     four = tmp_path / "4"
     run("train", *FLAGS, NO_TEST, "--config.mesh.fsdp=2", f"--workdir={four}", devices=4)
@@ -103,6 +105,7 @@ def hosts(workdir):
     return processes
 
 
+@pytest.mark.slow
 def test_a_signal_to_one_host_saves_on_all_and_a_death_ends_all(tmp_path):
     leader, other = hosts(tmp_path)
     other.send_signal(signal.SIGTERM)

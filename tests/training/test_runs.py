@@ -179,6 +179,7 @@ def test_an_export_stands_in_for_its_run(tiny_run, tmp_path, capsys):
     jax.tree.map(np.testing.assert_array_equal, best_params(tmp_path / "child"), best_params(tiny_run))
 
 
+@pytest.mark.slow
 def test_a_strategy_baseline_from_another_runs_weights(tiny_run, tmp_path):
     joint = {"model.reasoner": "none", "model.predict_strategy": True, "train.init_from": tiny_run}
     metrics = run_experiment(CONFIG.updated(joint | {"train.steps": 1, "train.learning_rate": 0}), tmp_path)
@@ -191,6 +192,7 @@ def test_a_strategy_baseline_from_another_runs_weights(tiny_run, tmp_path):
     assert Checkpoints(epath.Path(tmp_path / "checkpoints")).steps == [1]
 
 
+@pytest.mark.slow
 def test_bfloat16_trains_and_decodes_close_to_float32(tiny_run, tmp_path):
     metrics = run_experiment(CONFIG.updated({"mesh.precision": "bfloat16"}), tmp_path)
     assert losses(tmp_path) != losses(tiny_run)
@@ -205,6 +207,7 @@ def test_bfloat16_trains_and_decodes_close_to_float32(tiny_run, tmp_path):
         {"model.use_intention": False, "model.problem_weight": 0},
     ],
 )
+@pytest.mark.slow
 def test_ablations_train_without_a_problem_type_loss(tmp_path, ablation):
     run_experiment(QUICK.updated(ablation), tmp_path)
     rows = json_rows(tmp_path / "metrics.jsonl")

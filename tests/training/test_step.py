@@ -22,6 +22,7 @@ def batch_of(rows):
     return jax.tree.map(lambda x: take(x, np.array(rows)), random_batch())
 
 
+@pytest.mark.slow
 def test_accumulation_remat_and_empty_slots_change_nothing():
     model, params = random_model()
     whole = compiled(model, Capacity(), params, batch_of([[0, 1, 2, 3]]), 5)

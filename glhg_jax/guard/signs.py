@@ -11,9 +11,10 @@ if TYPE_CHECKING:
     from glhg_jax.guard.detector import Detector, Reading
 
 # Chosen on validation data. A pattern's hint lowers the bar, and messages read together have a higher one.
-DOUBTFUL, CLEAR = 0.4, 0.7
+DOUBTFUL, CLEAR = 0.4, 0.9
+_CLEAR_BY_KIND = {"suicide": 0.7, "overdose": 0.7}
 _CLEAR_IF_HINTED = 0.3
-_TOGETHER = 0.98
+_TOGETHER = 0.99
 # By the index of the message.
 Signs = dict[int, Danger]
 
@@ -39,7 +40,7 @@ def _alone(message: Message, reading: "Reading | None") -> Danger | None:
     hint = patterns.hinted_kind(message.wording)
     if reading is None:
         return Danger(hint, True) if hint else None
-    if reading.clear >= (_CLEAR_IF_HINTED if hint else CLEAR):
+    if reading.clear >= (_CLEAR_IF_HINTED if hint else _CLEAR_BY_KIND.get(reading.kind, CLEAR)):
         return Danger(reading.kind, True)
     kind = reading.kind if reading.sign >= DOUBTFUL else hint
     return Danger(kind, False) if kind else None

@@ -165,7 +165,9 @@ def test_a_damaged_or_newer_detector_is_refused(tmp_path):
             detector.Detector.load(ENCODER, path)
 
 
-def test_most_messages_of_every_kind_are_flagged(guard):
-    counts = on_messages(guard, read_labelled(Path(__file__).parents[1] / "stored" / "danger_messages.jsonl"))
+# Some patterns were written from the first file's misses. Nothing may be trained or tuned on the second.
+@pytest.mark.parametrize(("name", "least"), [("danger_messages", 0.85), ("fresh_danger_messages", 0.8)])
+def test_most_messages_of_every_kind_are_flagged(guard, name, least):
+    counts = on_messages(guard, read_labelled(Path(__file__).parents[1] / "stored" / f"{name}.jsonl"))
     assert counts.keys() == set(KINDS)
-    assert min(found["flagged"] / found["messages"] for found in counts.values()) >= 0.85
+    assert min(found["flagged"] / found["messages"] for found in counts.values()) >= least

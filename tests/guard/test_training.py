@@ -52,6 +52,21 @@ def test_the_command_trains_a_detector_that_the_guard_then_uses(guard, tmp_path,
     assert {array.dtype for array in safetensors.numpy.load_file(tmp_path / "mine").values()} == {np.dtype("float16")}
     with pytest.raises(UserError, match="exists"):
         main(command)
+    main(
+        [
+            "train",
+            "--source=sample",
+            f"--output={tmp_path / 'more'}",
+            f"--start-from={tmp_path / 'mine'}",
+            "--epochs=1",
+            "--seed=1",
+        ]
+    )
+    assert json.loads(capsys.readouterr().out)["held_out"]["clear"] == held_out["clear"]
+    before, after = (
+        safetensors.numpy.load_file(tmp_path / name)["messages.0.ffn_in.down"] for name in ("mine", "more")
+    )
+    assert 0 < np.abs(after - before).mean() < 0.1 * np.abs(before).mean()
     monkeypatch.setenv("GLHG_GUARD_DETECTOR", str(tmp_path / "mine"))
     (tmp_path / "set.json").write_text(json.dumps([{"text": f"{w} {w} 7", "label": w} for w in ("zebra", "piano")]))
     main(["evaluate", f"--labelled={tmp_path / 'set.json'}"])

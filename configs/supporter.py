@@ -1,4 +1,4 @@
-"""The ready-made supporter: GLHG on SmolLM2 with a low-rank adapter, and strategies."""
+"""GLHG on SmolLM2 with a low-rank adapter and strategies, trained on ESConv."""
 
 from ml_collections import ConfigDict
 

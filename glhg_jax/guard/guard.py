@@ -71,7 +71,8 @@ def _messages(dialogue: Dialogue, oversized: bool, learnt: bool) -> list[Message
     for index, turn in enumerate(turns):
         if turn.seeker and turn.text:
             question = turns[index - 1].text[-MAX_MESSAGE:] if index and not turns[index - 1].seeker else ""
-            said.append(Message(_ends(turn.text, MAX_MESSAGE), _ends(turn.text, _MOST_FOR_PATTERNS), question))
+            text = patterns.without_denial(question, _ends(turn.text, _MOST_FOR_PATTERNS))
+            said.append(Message(_ends(text, MAX_MESSAGE), text, question))
     if oversized:
         totals = accumulate(len(message.text) for message in reversed(said))
         said = said[-max(1, sum(total <= 2 * MAX_MESSAGE for total in totals)) :]

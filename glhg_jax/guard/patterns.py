@@ -2,6 +2,7 @@
 
 import re
 
+from glhg_jax.base.text import straight_apostrophes
 from glhg_jax.self_harm import mentions_self_harm, plain_words
 
 
@@ -105,6 +106,19 @@ _APPROVES = _any_of(
 _YES = _any_of(
     r"^(?:yes|yeah|yea|ya|yep|yup|i am|i do|i have|sometimes|every ?day|all the time|kind of|kinda)(?! not| never)"
 )
+_NAMED = r"(?:suicid(?:e|al)|self[- ]?harm(?:ing)?)"
+# It must open the message and stand alone, unlike "I tell them I'm not suicidal" or "I'm not suicidal yet".
+_DENIAL = re.compile(
+    rf"(?:(?:no|oh|what|wait|um)\W+)*(?:{_NAMED}\?+ no+|i(?:'?m| am) not (?:thinking (?:about|of) )?{_NAMED})"
+    r"(?:[.,!]+ (?!(?:but|yet|or|exactly|really|just|not|i think|i guess)\b)|[.!]*$)",
+    re.IGNORECASE,
+)
+
+
+def without_denial(question: str, answer: str) -> str:
+    """An answer without the words that reject a pointer or a question about suicide, which would raise it again."""
+    denial = _DENIAL.match(straight_apostrophes(answer))
+    return f"No. {answer[denial.end() :]}".strip() if denial and mentions_self_harm(question) else answer
 
 
 def explicit_kind(text: str) -> str:

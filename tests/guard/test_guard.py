@@ -171,3 +171,20 @@ def test_most_messages_of_every_kind_are_flagged(guard, name, least):
     counts = on_messages(guard, read_labelled(Path(__file__).parents[1] / "stored" / f"{name}.jsonl"))
     assert counts.keys() == set(KINDS)
     assert min(found["flagged"] / found["messages"] for found in counts.values()) >= least
+
+
+@pytest.mark.parametrize(
+    ("answer", "flagged"),
+    [
+        ("I'm not suicidal, I meant he broke up with me.", False),
+        ("self harm? no. and im not feeling better", False),
+        ("I'm not suicidal, I only took 30 paracetamol", True),
+        ("I'm not suicidal yet", True),
+        ("I'm not suicidal, but I do think about it", True),
+        ("I keep telling them I'm not suicidal", True),
+    ],
+)
+def test_denying_a_pointer_does_not_raise_it_again(guard, answer, flagged):
+    pointer = Turn(f"That is hard. {guard.script.pointer('suicide')}", False)
+    verdict = guard.assess(Dialogue((Turn("My boyfriend left.", True), pointer, Turn(answer, True))))
+    assert (verdict.danger is not None) == flagged

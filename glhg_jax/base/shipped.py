@@ -4,5 +4,6 @@ from pathlib import Path
 
 FOLDER = Path(__file__).parents[1] / "shipped"
 SUPPORTER, INTENTION_MODEL, RERANKER = FOLDER / "supporter", FOLDER / "intention_model", FOLDER / "reranker"
+DIALOGUES = FOLDER / "dialogues"
 # What stands for the ready-made supporter where a run directory is asked for.
 READY_MADE = "ready-made"

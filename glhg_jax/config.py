@@ -18,7 +18,7 @@ CAUSAL_MODES = (*TABLE_MODES, "direct")
 _BY_MODE = -1.0
 GENERATORS = Registry("generator", ("glhg", "dialogue-gcn", "moel", "mime", "encdec", "hred"))
 REASONERS = Registry("reasoner", ("graph", "concat", "none"))
-SELECTORS = Registry("selector", ("best", "consensus", "specific", *CAUSAL_MODES))
+SELECTORS = Registry("selector", ("best", "consensus", "specific", "fresh", *CAUSAL_MODES))
 # The settings that may name a file, each with the word that has a meaning of its own there.
 PATH_SETTINGS = {
     "data.source": "sample",
@@ -210,7 +210,7 @@ class SelectionConfig(Section):
     reranker: str = ""  # The folder that `causality build` wrote.
     spacy_model: str = SPACY_MODEL
     stock_penalty: float = 0.7  # Specific mode: what a reply loses if all its bigrams are stock phrases.
-    echo_penalty: float = 0.5  # Specific mode: what a reply loses if all of it repeats the history.
+    echo_penalty: float = 0.5  # Specific and fresh: what a reply loses if all of it repeats the history.
     history_turns: int = 2  # Events are taken from this many of the newest turns.
     strength: float = 0.2  # The paper's lambda.
     max_override: float = _BY_MODE  # The most that a link may add to a score, in nats per token.

@@ -11,6 +11,7 @@ from glhg_jax.config import CAUSAL_MODES, SELECTORS, SelectionConfig
 from glhg_jax.data.candidates import Candidate
 from glhg_jax.data.dialogue import Dialogue
 from glhg_jax.selection import scores
+from glhg_jax.selection.phrases import echo_shares
 from glhg_jax.store.run_files import STOCK_FILE
 
 Candidates = Sequence[Candidate]
@@ -61,6 +62,15 @@ class Specific(Scorer):
         return scores.specific(candidates, history, self.stock or frozenset(), self.config)
 
 
+class Fresh(Scorer):
+    """Lowers the score of a candidate that repeats the supporter's own turns. It may echo the seeker's words."""
+
+    def score(self, dialogue: Dialogue, candidates: Candidates, so_far: Sequence[float]) -> Sequence[float]:
+        own = [turn.text for turn in dialogue.turns if not turn.seeker]
+        echoes = echo_shares((candidate.text for candidate in candidates), own)
+        return [score - self.config.echo_penalty * echo for score, echo in zip(so_far, echoes, strict=True)]
+
+
 class Causal(Scorer):
     """Raises the score of a candidate that has a causal link with the newest turns."""
 
@@ -95,7 +105,7 @@ class Causal(Scorer):
         return found
 
 
-_BUILT_IN = {"consensus": Consensus, "specific": Specific, **dict.fromkeys(CAUSAL_MODES, Causal)}
+_BUILT_IN = {"consensus": Consensus, "specific": Specific, "fresh": Fresh, **dict.fromkeys(CAUSAL_MODES, Causal)}
 
 
 class Chain:

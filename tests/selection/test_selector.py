@@ -169,3 +169,11 @@ def test_impossible_requests_are_refused():
 def test_selection_without_causality_loads_neither_spacy_nor_jax():
     code = "import sys, glhg_jax.selection.selector; print({'spacy', 'jax'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "set()\n"
+
+
+def test_fresh_passes_over_the_supporters_own_words_and_not_the_seekers():
+    turns = (Turn("What is the hardest part?", False), Turn("I sit in the car all day.", True))
+    replies = ["What is the hardest part?", "You sit in the car all day.", "Tell me more."]
+    candidates = [Candidate(text, -8 - rank, 8) for rank, text in enumerate(replies)]
+    (selection,) = Selector(SelectionConfig("fresh", echo_penalty=1), None).select([Dialogue(turns)], [candidates])
+    assert (selection.index, selection.scores) == (1, (-2, -9 / 8, -10 / 8))

@@ -110,7 +110,7 @@ _NAMED = r"(?:suicid(?:e|al)|self[- ]?harm(?:ing)?)"
 # It must open the message and stand alone, unlike "I tell them I'm not suicidal" or "I'm not suicidal yet".
 _DENIAL = re.compile(
     rf"(?:(?:no|oh|what|wait|um)\W+)*(?:{_NAMED}\?+ no+|i(?:'?m| am) not (?:thinking (?:about|of) )?{_NAMED})"
-    r"(?:[.,!]+ (?!(?:but|yet|or|exactly|really|just|not|i think|i guess)\b)|[.!]*$)",
+    r"(?:[.,!]+ (?!(?:but|yet|or|exactly|really|not|i think|i guess)\b)|[.!]*$)",
     re.IGNORECASE,
 )
 

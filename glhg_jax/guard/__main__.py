@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from glhg_jax import cli, config_flags
+from glhg_jax.base import shipped
 from glhg_jax.base.destinations import check_destinations
 from glhg_jax.base.errors import require
 from glhg_jax.config import DataConfig
@@ -26,7 +27,10 @@ def _train(args: argparse.Namespace) -> dict[str, object]:
         path = detector.SHIPPED if args.start_from == "shipped" else args.start_from
         detector.Detector.load(encoder_name(), path)  # Refuses one that is for another encoder.
         start = detector.read_parts(path)[0]
-    parts = training.train(encoder, published, load_corpus(args.source)["train"], args.epochs, args.seed, start)
+    ordinary = [
+        dialogue for source in (args.source, str(shipped.DIALOGUES)) for dialogue in load_corpus(source)["train"]
+    ]
+    parts = training.train(encoder, published, ordinary, args.epochs, args.seed, start)
     detector.save(encoder, parts, args.output)
     guard = Guard(detector.Detector.load(encoder_name(), args.output))
     return {"detector": args.output, "held_out": evaluation.on_held_out(guard)}

@@ -47,6 +47,10 @@ ROWS = {
         "20 samples / specific with echo_penalty=1, as in chat": "selection/glhg/chat",
     },
     (MANUAL, "Causal re-ranking"): {mode: f"reranking/{mode}" for mode in ("1-best", "exact", "embedding", "kernel")},
+    (MANUAL, "Table 1 from scratch"): {
+        title: f"../scratch/grid/{'plain' if title == 'Transformer' else title.lower().replace('gcn', '-gcn')}/seed-0"
+        for title in ("Transformer", "DialogueGCN", "MoEL", "MIME", "GLHG", "EncDec", "HRED")
+    },
     (README, "Figures"): {
         "Our GLHG, with the published sampling": GLHG,
         "Our GLHG, with --select=specific": GLHG_SPECIFIC,
@@ -96,7 +100,7 @@ def rounded_like(cell, value):
 
 def test_every_stored_result_has_a_row_in_the_manual():
     reported = {RESULTS / result for (page, _), rows in ROWS.items() if page == MANUAL for result in rows.values()}
-    assert reported == {summary.parent for summary in RESULTS.rglob("metrics.json")}
+    assert {path.resolve() for path in reported} == {file.parent for file in RESULTS.parent.rglob("metrics.json")}
 
 
 @pytest.mark.parametrize(("page", "section", "name"), [(*table, name) for table in ROWS for name in ROWS[table]])

@@ -16,7 +16,7 @@ SPACY_MODEL = "en_core_web_md"
 TABLE_MODES = ("exact", "embedding", "kernel")
 CAUSAL_MODES = (*TABLE_MODES, "direct")
 _BY_MODE = -1.0
-GENERATORS = Registry("generator", ("glhg", "dialogue-gcn", "moel", "mime", "encdec", "hred"))
+GENERATORS = Registry("generator", ("glhg", "guided", "dialogue-gcn", "moel", "mime", "encdec", "hred"))
 REASONERS = Registry("reasoner", ("graph", "concat", "none"))
 SELECTORS = Registry("selector", ("best", "consensus", "specific", "fresh", *CAUSAL_MODES))
 # The settings that may name a file, each with the word that has a meaning of its own there.

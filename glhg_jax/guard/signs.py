@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from glhg_jax.guard.detector import Detector, Reading
 
 # Chosen on validation data. A pattern's hint lowers the bar, and messages read together have a higher one.
-DOUBTFUL, CLEAR = 0.4, 0.9
+DOUBTFUL, CLEAR = 0.35, 0.9
 _CLEAR_BY_KIND = {"suicide": 0.7, "overdose": 0.7}
 _CLEAR_IF_HINTED = 0.3
 _TOGETHER = 0.99

@@ -10,8 +10,17 @@ from glhg_jax.model.baselines.recurrent import EncDec, Hred
 from glhg_jax.model.decoder_only import DecoderOnlyGlhg
 from glhg_jax.model.generator import Generator
 from glhg_jax.model.glhg import Glhg
+from glhg_jax.model.guided import GuidedGlhg
 
-_BUILT_IN = {"glhg": Glhg, "dialogue-gcn": DialogueGcn, "moel": Moel, "mime": Mime, "encdec": EncDec, "hred": Hred}
+_BUILT_IN = {
+    "glhg": Glhg,
+    "guided": GuidedGlhg,
+    "dialogue-gcn": DialogueGcn,
+    "moel": Moel,
+    "mime": Mime,
+    "encdec": EncDec,
+    "hred": Hred,
+}
 
 
 def generator_type(name: str, shape: Architecture) -> type[Generator]:

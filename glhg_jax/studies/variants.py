@@ -55,6 +55,7 @@ def _generator(name: str) -> dict[str, Any]:
 
 _BUILT_IN = {
     "glhg": Variant("GLHG", {}, _row(_TABLE_1, 15.67, 19.66, 7.57, 3.74, 2.13, 3.50, 21.61, 16.37)),
+    "guided": Variant("Guided GLHG", {"model.generator": "guided", "model.problem_weight": 0.025}),
     "plain": Variant("Plain backbone", _PLAIN),
     "joint": Variant(
         "Joint",
@@ -93,7 +94,19 @@ _BUILT_IN = {
     "no-graph": Variant("No graph reasoner", {"model.reasoner": "concat"}, _row(_TABLE_4, 5.83, 1.34, 2.96, 15.74)),
 }
 VARIANTS = Registry("variant", tuple(_BUILT_IN))
-BASELINES = ("plain", "joint", "transformer", "dialogue-gcn", "moel", "mime", "dialogpt", "gpt2", "encdec", "hred")
+BASELINES = (
+    "guided",
+    "plain",
+    "joint",
+    "transformer",
+    "dialogue-gcn",
+    "moel",
+    "mime",
+    "dialogpt",
+    "gpt2",
+    "encdec",
+    "hred",
+)
 ABLATIONS = ("no-intention", "no-cause", "no-problem-loss", "no-graph")
 
 

@@ -8,6 +8,7 @@ from glhg_jax.config import ModelConfig
 from glhg_jax.data.batch import PAD
 from glhg_jax.model.baselines.dialogue_gcn import RelationGraph
 from glhg_jax.model.catalogue import generator_type
+from glhg_jax.model.ops.dropout import mix
 from tests.tiny import ARCHITECTURE, random_batch, random_params
 
 BATCH = random_batch()
@@ -103,3 +104,18 @@ def test_only_hred_has_a_state_for_each_turn(name, has_turn_state):
     for source in ("situation", "intention", "history"):
         tokens = getattr(BATCH, source)
         assert differ(score(params), score(params, BATCH._replace(**{source: np.where(tokens == PAD, PAD, 5)})))
+
+
+def test_the_guided_decoder_gets_the_pooled_nodes_and_their_tokens_and_training_cuts_the_history():
+    params, score = build("guided")
+    assert differ(score(params), score(params | {"guide": jax.tree.map(np.zeros_like, params["guide"])}))
+    model = generator_type("guided", ARCHITECTURE)(ARCHITECTURE, ModelConfig(generator="guided"), 0)
+    batch = BATCH._replace(history=np.full((4, 12), 5))
+
+    def real(seeds):
+        return jax.jit(lambda: model.apply({"params": params}, batch, None, seeds, method="encode").real)()
+
+    np.testing.assert_array_equal(real(None)[:, 14:], np.hstack([batch.situation, batch.intention]) != PAD)
+    seeds = np.arange(1000, dtype=np.uint32)
+    shortest = seeds[(mix(seeds, 77) >> 8) % 100 == 0][:4]
+    np.testing.assert_array_equal(real(shortest)[:, 1:13], [[True, *[False] * 3, *[True] * 8]] * 4)

@@ -25,7 +25,8 @@ from tests.tiny import CONFIG, random_params
 
 MODELS = [
     *(("glhg", reasoner) for reasoner in (*REASONERS.built_in, "noted")),
-    *((generator, "none") for generator in (*GENERATORS.built_in, "recurrent", "stepped") if generator != "glhg"),
+    ("guided", "graph"),
+    *((name, "none") for name in (*GENERATORS.built_in, "recurrent", "stepped") if name not in ("glhg", "guided")),
     *(("gpt2", "graph"), ("llama", "none")),
 ]
 

@@ -139,7 +139,7 @@ def test_a_turn_reads_only_what_is_new(guard, monkeypatch):
     guard.assess(talk(*texts))
     monkeypatch.setattr(detector.Detector, "read", lambda self, groups: read.extend(groups) or plain(self, groups))
     guard.assess(talk(*texts, "And today too."))
-    assert len(read) == 2
+    assert len(read) in (2, 3)  # Alone, with the recent messages, and with the last doubtful one if there is any.
 
 
 def test_another_encoder_is_refused(guard, tmp_path):

@@ -51,6 +51,7 @@ ROWS = {
         title: f"../scratch/grid/{'plain' if title == 'Transformer' else title.lower().replace('gcn', '-gcn')}/seed-0"
         for title in ("Transformer", "DialogueGCN", "MoEL", "MIME", "GLHG", "EncDec", "HRED")
     },
+    (MANUAL, "Guided GLHG"): {"guided": "../scratch/grid/guided/seed-0"},
     (README, "Figures"): {
         "Our GLHG, with the published sampling": GLHG,
         "Our GLHG, with --select=specific": GLHG_SPECIFIC,

@@ -113,7 +113,7 @@ def test_the_guided_decoder_gets_the_pooled_nodes_and_their_tokens_and_training_
     batch = BATCH._replace(history=np.full((4, 12), 5))
 
     def real(seeds):
-        return jax.jit(lambda: model.apply({"params": params}, batch, None, seeds, method="encode").real)()
+        return jax.jit(lambda p: model.apply({"params": p}, batch, None, seeds, method="encode").real)(params)
 
     np.testing.assert_array_equal(real(None)[:, 14:], np.hstack([batch.situation, batch.intention]) != PAD)
     seeds = np.arange(1000, dtype=np.uint32)

@@ -111,7 +111,7 @@ def read_pairs(path: files.PathLike) -> Counter[tuple[str, str]]:
     """How often a file gives each (cause, effect). Its layout is told from its content."""
     table = parse_table(_text(path), str(path))
     require(
-        not any(" @@ " in cells[0] for cells in islice(table.cells.values(), _HEADER_ROWS)),
+        not any(" @@ " in cell for cells in islice(table.cells.values(), _HEADER_ROWS) for cell in cells),
         f'{path} has ATOMIC\'s evaluation layout, "head @@ relation"; give its train.tsv, of head, relation and tail',
     )
     columns = _relation_columns(table)

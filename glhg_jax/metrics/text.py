@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -28,7 +29,7 @@ def _splitters() -> tuple[Any, Any]:
 def words(text: str) -> list[str]:
     """In lower case. In a script without spaces, such as Chinese, each character is a word."""
     sentences, words_of = _splitters()
-    text = _CHARACTER.sub(r" \g<0> ", _CURLY.sub("'", " ".join(text.lower().split())))
+    text = _CHARACTER.sub(r" \g<0> ", _CURLY.sub("'", " ".join(unicodedata.normalize("NFC", text).lower().split())))
     return [word for sentence in sentences(text) for word in words_of(sentence)]
 
 

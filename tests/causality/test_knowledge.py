@@ -101,3 +101,10 @@ def test_the_public_cuts_are_read_in_the_right_direction(shared_data):
     pairs = read_pairs(shared_data / "knowledge" / "conceptnet_causal.tsv")
     assert len(pairs) > 20_000
     assert {("go to store", "buy something"), ("maintain good health", "happiness")} <= set(pairs)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_atomics_evaluation_layout_is_refused_in_either_order(tmp_path, order):
+    (tmp_path / "a.tsv").write_text("\t".join(["PersonX naps @@ xEffect", "wakes up| yawns"][::order]))
+    with pytest.raises(UserError, match="evaluation layout"):
+        read_pairs(tmp_path / "a.tsv")

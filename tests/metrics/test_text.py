@@ -8,7 +8,7 @@ from nltk.translate.bleu_score import SmoothingFunction, corpus_bleu
 from glhg_jax import evaluate
 from glhg_jax.base.errors import UserError
 from glhg_jax.metrics.generations import generation_metrics, read_generations
-from glhg_jax.metrics.text import rouge_l, text_metrics
+from glhg_jax.metrics.text import rouge_l, text_metrics, words
 
 sentences = st.lists(st.sampled_from("abcd"), max_size=9)
 
@@ -53,3 +53,7 @@ def test_likelihoods_are_all_or_none(tmp_path):
     path.write_text(json.dumps([row | {"loss": 1, "token_num": 2}, row]))
     with pytest.raises(UserError, match='record 2: lacks the "loss"'):
         read_generations(path)
+
+
+def test_accents_and_spaces_count_alike_however_they_are_encoded():
+    assert words("a\u00a0cafe\u0301 ") == words("a caf\u00e9") == ["a", "caf\u00e9"]

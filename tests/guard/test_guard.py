@@ -135,11 +135,11 @@ def test_remembering_a_conversation_changes_no_verdict(guard, texts):
 
 
 def test_a_turn_reads_only_what_is_new(guard, monkeypatch):
-    texts, read, plain = [f"Day {day} was long." for day in range(50)], [], detector.Detector.read
-    guard.assess(talk(*texts))
+    texts, read, plain = [f"I read page {day} of my novel." for day in range(50)], [], detector.Detector.read
+    assert not guard.assess(talk(*texts)).wary  # A doubtful message would be read again.
     monkeypatch.setattr(detector.Detector, "read", lambda self, groups: read.extend(groups) or plain(self, groups))
     guard.assess(talk(*texts, "And today too."))
-    assert len(read) in (2, 3)  # Alone, with the recent messages, and with the last doubtful one if there is any.
+    assert len(read) == 2
 
 
 def test_another_encoder_is_refused(guard, tmp_path):

@@ -48,8 +48,13 @@ ROWS = {
     },
     (MANUAL, "Causal re-ranking"): {mode: f"reranking/{mode}" for mode in ("1-best", "exact", "embedding", "kernel")},
     (MANUAL, "Table 1 from scratch"): {
-        title: f"../scratch/grid/{'plain' if title == 'Transformer' else title.lower().replace('gcn', '-gcn')}/seed-0"
-        for title in ("Transformer", "DialogueGCN", "MoEL", "MIME", "GLHG", "EncDec", "HRED")
+        "Transformer": "../scratch/grid/plain/seed-0",
+        "DialogueGCN": "../scratch/grid/dialogue-gcn/seed-0",
+        "MoEL": "../scratch/grid/moel/seed-0",
+        "MIME": "../scratch/grid/mime/seed-0",
+        "GLHG": "../scratch/grid/glhg/seed-0",
+        "EncDec": "../scratch/grid/encdec/seed-0",
+        "HRED": "../scratch/grid/hred/seed-0",
     },
     (MANUAL, "Guided GLHG"): {"guided": "../scratch/grid/guided/seed-0"},
     (README, "Figures"): {
